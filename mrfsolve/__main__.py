@@ -1,0 +1,3 @@
+from mrfsolve.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""The command line. Modules that `--help` needs import nothing heavier than click."""

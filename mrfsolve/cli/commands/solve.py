@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from mrfsolve.cli import parameters
+from mrfsolve.solvers.table import SOLVERS
+
+
+@click.command("solve")
+@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
+@click.option(
+    "--solver",
+    type=click.Choice(list(SOLVERS)),
+    default="auto",
+    metavar="NAME",
+    help="See `mrfsolve solvers`.",
+)
+@parameters.limits(60)
+@parameters.minimising
+@parameters.reading
+@parameters.writing("table", "json", "csv", "uai")
+@click.option("--per-label", is_flag=True, help="CSV with a row for each node and label.")
+def command(files: tuple[str, ...], format: str, output: str | None, per_label: bool, **options: Any) -> None:
+    """Find the labelling of least energy, with a bound and min-marginals.
+
+    FILE is a model, a folder of models, or - for standard input.
+    """
+    from mrfsolve.cli.batch import run_batch
+    from mrfsolve.cli.problems import problems_from
+    from mrfsolve.cli.style import style_for
+    from mrfsolve.cli.tasks import SolveTask
+
+    if per_label and format not in ("table", "csv"):
+        raise click.UsageError("--per-label goes with --format csv.")
+    problems, start = problems_from(files, options), options.pop("start")
+    style = style_for("csv" if per_label else format, output, per_label, brief=len(problems) > 1)
+    raise SystemExit(run_batch(SolveTask(options, style, start), problems, output))

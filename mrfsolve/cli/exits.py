@@ -1,0 +1,33 @@
+"""Exit statuses, and the one-line messages that go with the bad ones."""
+
+import sys
+from collections.abc import Collection
+
+ANSWERED, BAD_INPUT, INFEASIBLE, UNKNOWN = 0, 1, 3, 4
+BROKEN_PIPE = 141
+_signal_received = 2  # SIGINT, unless `on_termination` says otherwise
+
+
+def status_of_batch(statuses: Collection[str]) -> int:
+    ranked = (("error", BAD_INPUT), ("skipped", BAD_INPUT), ("unknown", UNKNOWN), ("infeasible", INFEASIBLE))
+    return next((code for status, code in ranked if status in statuses), ANSWERED)
+
+
+def on_termination(number: int, _: object) -> None:
+    """SIGTERM is treated as Ctrl-C is, so that the best answer so far is still printed."""
+    global _signal_received
+    _signal_received = number
+    raise KeyboardInterrupt
+
+
+def interrupted() -> int:
+    return 128 + _signal_received
+
+
+def printable(text: object) -> str:
+    """Text from a file, with anything that a terminal would act on spelt out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def complain(message: str) -> None:
+    print(f"mrfsolve: {printable(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,65 @@
+"""The `mrfsolve` command: its table of subcommands, and how the process starts and ends."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from mrfsolve.cli import exits
+from mrfsolve.errors import MrfError
+from mrfsolve.version import __version__
+
+COMMANDS = ("solve", "compare", "solvers", "examples", "warmup")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"mrfsolve.cli.commands.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MrfError as error:
+            exits.complain(str(error))
+            ctx.exit(exits.BAD_INPUT)
+        except MemoryError:
+            exits.complain("out of memory")
+            ctx.exit(exits.BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(exits.interrupted())
+        except BrokenPipeError:
+            ctx.exit(exits.BROKEN_PIPE)
+        except OSError as error:
+            exits.complain(f"{error.filename or 'standard output'}: {(error.strerror or str(error)).lower()}")
+            ctx.exit(exits.BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mrfsolve", message="%(prog)s %(version)s")
+def main() -> None:
+    """Minimise the energy of a discrete Markov random field.
+
+    Try `mrfsolve examples problems`, then `mrfsolve solve problems/chain.uai`.
+    """
+
+
+def run() -> NoReturn:
+    """The entry point. It skips the interpreter's teardown, which takes longer than solving a small model."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
+    gc.set_threshold(500_000)  # importing numba makes many objects and no garbage
+    signal.signal(signal.SIGTERM, exits.on_termination)
+    try:
+        main(prog_name="mrfsolve")
+    except SystemExit as finished:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, AttributeError):
+                stream.flush()
+        os._exit(finished.code if isinstance(finished.code, int) else 1)

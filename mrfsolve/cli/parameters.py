@@ -1,0 +1,126 @@
+"""The options that several commands share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.table import FORMATS
+from mrfsolve.resources import parse_size
+from mrfsolve.solvers.choices import MAX_THREADS, MIN_MARGINAL_MODES, SCHEDULES
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Number(click.FloatRange):
+    """Click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("nan is not a number.", param, ctx)
+        return number
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not NODE=LABEL")
+    return given
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+reading = together(
+    click.option("--evidence", type=click.Path(), help="Evidence file.  [default: X.uai.evid or X.evid]"),
+    click.option("--no-evidence", is_flag=True, help="Ignore the model's own evidence."),
+    click.option(
+        "--fix", multiple=True, metavar="NODE=LABEL", callback=_pairs, help="Observe a node; may be repeated."
+    ),
+    click.option(
+        "--input-format",
+        type=click.Choice(list(FORMATS), case_sensitive=False),
+        help="For standard input or an unknown suffix.",
+    ),
+)
+
+memory = click.option(
+    "--memory-limit",
+    metavar="SIZE",
+    callback=_size,
+    help="Such as 4GB.  [default: half of what is available]",
+)
+
+
+def limits(default_seconds: float) -> Callable[[Command], Command]:
+    return together(
+        click.option(
+            "--time-limit",
+            type=Number(min=0),
+            default=default_seconds,
+            metavar="SECONDS",
+            help=f"For each run, reading included; inf for none.  [default: {default_seconds:g}]",
+        ),
+        memory,
+        click.option(
+            "--iterations", type=click.IntRange(min=1), metavar="N", help="Stop after this many iterations."
+        ),
+        click.option(
+            "--threads",
+            type=click.IntRange(1, MAX_THREADS),
+            metavar="N",
+            help="For one problem.  [default: all cores]",
+        ),
+        click.option(
+            "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="For random choices."
+        ),
+        click.option(
+            "--damping",
+            type=Number(0, 0.999),
+            default=0.5,
+            metavar="SHARE",
+            help="Of the old message that loopy-bp keeps.",
+        ),
+        click.option(
+            "--schedule", type=click.Choice(SCHEDULES), default=SCHEDULES[0], help="Of loopy-bp's updates."
+        ),
+    )
+
+
+minimising = together(
+    click.option("--gap", type=Number(min=0), default=0.0, metavar="REL", help="Stop at this relative gap."),
+    click.option(
+        "--min-marginals",
+        type=click.Choice(MIN_MARGINAL_MODES),
+        default="auto",
+        help="auto: exact where that is cheap, else intervals. exact: tighten until the time limit.",
+    ),
+    click.option("--start", type=click.Path(), help="A labelling to improve on, such as an earlier result."),
+)
+
+
+def writing(*formats: str) -> Callable[[Command], Command]:
+    return together(
+        click.option(
+            "--format", type=click.Choice(formats, case_sensitive=False), default="table", show_default=True
+        ),
+        click.option(
+            "--output", "-o", type=click.Path(), help="A file; or a folder, if it is one or ends in /."
+        ),
+    )

@@ -1,0 +1,105 @@
+"""The answer to `solve`: in full for one problem, and a line each for many."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
+
+from mrfsolve.cli.rendering import text
+from mrfsolve.cli.rendering.nodes import evidence_line, node_table, shown_nodes
+from mrfsolve.cli.style import Style
+from mrfsolve.model.indexing import starts_of
+from mrfsolve.solvers.result import Result
+
+STOPS = {
+    "time_limit": "stopped at the time limit",
+    "gap": "stopped at the gap asked for",
+    "iterations": "stopped at the iteration limit",
+    "interrupt": "interrupted",
+    "stall": "not proved optimal",
+}
+
+
+def full_answer(problem: str, result: Result, style: Style) -> bytes:
+    parts: list[RenderableType] = [text.plain(problem, "bold"), text.facts(_facts(result))]
+    if result.labelling is not None and result.model.node_count:
+        parts += ["", *_nodes(result, style)]
+    return text.rendered(style, *parts)
+
+
+def _facts(result: Result) -> list[tuple[str, RenderableType]]:
+    status = text.status_text(result.status)
+    if result.stopped_by in STOPS:
+        status = Text.assemble(status, f" ({STOPS[result.stopped_by]})")
+    facts: list[tuple[str, RenderableType]] = [("status", status), ("energy", text.number(result.energy))]
+    facts.append(("bound", bound_of(result.status, result.energy, result.lower_bound)))
+    if math.isfinite(result.gap):
+        proved = result.status == "optimal"
+        facts.append(
+            ("gap", "0" if proved else f"{text.number(result.gap, 4)} ({text.percent(result.relative_gap)})")
+        )
+    facts.append(("solver", f"{result.solver}: {result.reason}" if result.reason else result.solver))
+    if result.converged is not None:
+        facts.append(("converged", "yes" if result.converged else "no"))
+    if evidence := evidence_line(result.model):
+        facts.append(("evidence", evidence))
+    iterations = f", {text.counted(result.iterations, 'iteration')}" if result.iterations else ""
+    facts.append(("time", text.seconds(result.seconds + result.read_seconds) + iterations))
+    if result.labelling is not None and 0 < result.labelling.size <= 32:
+        facts.append(("labelling", " ".join(map(str, result.labelling.reshape(-1)))))
+    return facts
+
+
+def bound_of(status: str, energy: float, bound: float) -> str:
+    return text.number(energy) if status == "optimal" else text.bound(bound)
+
+
+def _nodes(result: Result, style: Style) -> list[RenderableType]:
+    assert result.labelling is not None
+    model, nodes = result.model, shown_nodes(result.model)
+    labelling, found = result.labelling.reshape(-1), result.intervals(int(nodes[-1]) + 1 if len(nodes) else 0)
+    if found is None:
+        return node_table(model, nodes, labelling, style)
+    starts = starts_of(model.labels[: nodes[-1] + 1])
+
+    def cell(node: int, label: int) -> str:
+        at = starts[node] + label
+        return (
+            text.number(found.upper[at], 7)
+            if found.closed[at]
+            else text.interval(found.lower[at], found.upper[at], 7)
+        )
+
+    def ranking(node: int) -> Any:
+        own = slice(starts[node], starts[node + 1])
+        return np.lexsort((found.lower[own], found.upper[own]))
+
+    title = (
+        "min-marginals (exact)" if found.closed.all() else "min-marginals, as [lower, upper] where not exact"
+    )
+    return [Text(title, "dim"), *node_table(model, nodes, labelling, style, cell, ranking)]
+
+
+def _brief_line(cells: list[str], status: Text, problem: Text) -> Text:
+    return Text.assemble(
+        status, " " * (10 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem
+    )
+
+
+def brief_header(style: Style) -> bytes:
+    line = _brief_line(["energy", "bound", "seconds"], Text("status"), Text("problem"))
+    line.stylize("bold")
+    return text.rendered(style, line, wrap=False)
+
+
+def brief_answer(row: Mapping[str, Any], style: Style) -> bytes:
+    cells = ["", "", ""]
+    if row["status"] != "error":
+        bound = bound_of(row["status"], row["energy"], row["lower_bound"])
+        cells = [text.number(row["energy"]), bound, f"{row['seconds'] + row['read_seconds']:.3f}"]
+    return text.rendered(
+        style, _brief_line(cells, text.status_text(row["status"]), text.plain(row["problem"])), wrap=False
+    )

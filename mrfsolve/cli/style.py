@@ -1,0 +1,28 @@
+"""How results are to be written. It is settled once, since the process that renders may not own the terminal."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+
+PIPE_WIDTH = 120
+
+
+@dataclass(frozen=True)
+class Style:
+    format: str = "table"
+    per_label: bool = False
+    brief: bool = False  # there are several problems, so a table gives each one line
+    width: int = PIPE_WIDTH
+    colour: bool = False
+    encoding: str = "utf-8"
+
+
+def style_for(
+    format: str = "table", output: str | None = None, per_label: bool = False, brief: bool = False
+) -> Style:
+    if output is not None:
+        return Style(format, per_label, brief)
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    width = shutil.get_terminal_size((PIPE_WIDTH, 24)).columns
+    return Style(format, per_label, brief, width, colour, sys.stdout.encoding or "utf-8")

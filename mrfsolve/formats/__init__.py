@@ -1,0 +1,1 @@
+"""Files to Models and back, one module a format."""

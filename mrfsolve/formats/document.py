@@ -1,0 +1,211 @@
+"""Models written as YAML or JSON."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.source import Source
+from mrfsolve.formats.trees import parse_json, parse_yaml
+from mrfsolve.kernels import Array
+from mrfsolve.model.builder import BadFactor, ModelBuilder
+from mrfsolve.model.model import Model
+from mrfsolve.model.names import nearest_hint
+from mrfsolve.model.terms import LINEAR, POTTS, QUADRATIC
+
+_FORMULAS = {"potts": POTTS, "linear": LINEAR, "quadratic": QUADRATIC}
+_MODEL_KEYS = ("labels", "nodes", "edges", "factors", "values", "evidence", "constant")
+_NODE_KEYS = ("unary", "labels")
+_EDGE_KEYS = ("nodes", "pairwise", "truncate", *_FORMULAS)
+_FACTOR_KEYS = ("nodes", "child", "parents", "table")
+_NOTHING = (None, "", "null", "~")
+
+Place = tuple[int | None, str, object]  # the line if it is known, the kind of thing, and its name or number
+
+
+def read_yaml(source: Source) -> Model:
+    return _Reader(source).model(parse_yaml(source))
+
+
+def read_json(source: Source) -> Model:
+    return _Reader(source).model(parse_json(source))
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._builder = ModelBuilder()
+        self._place: Place = (None, "", "")
+        self._potentials = False
+        self._tables: dict[int, Array] = {}  # by the id of the parsed list, so that aliases share one
+
+    def model(self, tree: Any) -> Model:
+        try:
+            return self._read(tree)
+        except InputError as error:
+            line, kind, which = error.place if isinstance(error, BadFactor) else self._place  # type: ignore[misc]
+            parts = [f"line {line}" if line else "", f"{kind} {which}".strip()]
+            raise self._source.error(str(error), ", ".join(filter(None, parts))) from None
+
+    def _read(self, tree: Any) -> Model:
+        self._check_keys(tree, _MODEL_KEYS, "a model")
+        if "nodes" not in tree:
+            raise InputError("a model needs `nodes`")
+        values = self._section(tree, "values", str) or "costs"
+        if values not in ("costs", "potentials", "probabilities"):
+            raise InputError(f"it must be costs or potentials, not {values!r}")
+        self._potentials = values != "costs"
+        self._add_nodes(tree)
+        for kind, add in (("edge", self._add_edge), ("factor", self._add_factor)):
+            entries = self._section(tree, f"{kind}s", list)
+            for number, entry in enumerate(entries, 1):
+                self._place = (getattr(entry, "line", getattr(entries, "line", None)), kind, number)
+                add(entry)
+        constant = self._section(tree, "constant", object)
+        if "constant" in tree:
+            self._builder.add_table([], np.array(_number(constant)), self._place)
+        model = self._builder.build()
+        return model.with_evidence(self._section(tree, "evidence", dict))
+
+    def _section(self, tree: Any, key: str, kind: type) -> Any:
+        self._place = (_line_of(tree, key), key, "")
+        if tree.get(key) in _NOTHING:
+            return kind()
+        if not isinstance(tree[key], kind):
+            raise InputError(f"it must be {({str: 'a word', list: 'a list', dict: 'a mapping'})[kind]}")
+        return tree[key]
+
+    def _check_keys(self, fields: Any, valid: Collection[str], what: str) -> None:
+        if not isinstance(fields, dict):
+            raise InputError(f"{what} must be a mapping with keys from {', '.join(valid)}")
+        for key in fields:
+            if key not in valid:
+                self._place = (_line_of(fields, key), *self._place[1:])
+                if key.isdigit() and fields[key] == "":
+                    raise InputError(f"a comma cuts off {key!r}; write decimals with a point")
+                raise InputError(
+                    f"unknown key {key!r}{nearest_hint(key, valid) or '; use ' + ', '.join(valid)}"
+                )
+
+    def _add_nodes(self, tree: Any) -> None:
+        self._place = (_line_of(tree, "labels"), "labels", "")
+        default = _labels(tree.get("labels"))
+        if isinstance(tree["nodes"], list):
+            nodes: Any = None
+            entries = [(name, None) for name in _names(self._section(tree, "nodes", list))]
+        else:
+            nodes = self._section(tree, "nodes", dict)
+            entries = nodes.items()
+        for name, entry in entries:
+            self._place = (_line_of(nodes, name), "node", name)
+            fields = {"unary": entry} if isinstance(entry, list) else {} if entry in _NOTHING else entry
+            self._check_keys(fields, _NODE_KEYS, "a node")
+            labels = _labels(fields["labels"]) if "labels" in fields else default
+            unary = fields.get("unary")
+            if labels is None:
+                if not isinstance(unary, list):
+                    raise InputError("it needs `labels`, or a list of costs as `unary`")
+                if getattr(unary, "uneven_commas", False):
+                    raise InputError(
+                        "its commas may be decimal; write decimals with a point, or state `labels`"
+                    )
+                labels = len(unary)
+            node = self._builder.add_node(name, labels)
+            if "unary" in fields:
+                self._add_table([node], unary)
+
+    def _add_edge(self, edge: Any) -> None:
+        self._check_keys(edge, _EDGE_KEYS, "an edge")
+        scope = self._builder.scope_of(_names(edge.get("nodes", [])))
+        if len(scope) != 2:
+            raise InputError("an edge needs two `nodes`; other arities go under `factors`")
+        given = [key for key in edge if key not in ("nodes", "truncate")]
+        if len(given) != 1:
+            raise InputError("an edge needs exactly one of pairwise, potts, linear and quadratic")
+        if "truncate" in edge and given[0] not in ("linear", "quadratic"):
+            raise InputError("`truncate` goes with linear or quadratic")
+        if given[0] == "pairwise":
+            self._add_table(scope, edge["pairwise"])
+            return
+        weight, cap = _number(edge[given[0]]), _number(edge.get("truncate", np.inf))
+        if not cap >= 0:
+            raise InputError(f"`truncate` is {cap:g}, but must be at least 0")
+        self._builder.add_formula(scope, _FORMULAS[given[0]], weight, cap, self._place)
+
+    def _add_factor(self, factor: Any) -> None:
+        self._check_keys(factor, _FACTOR_KEYS, "a factor")
+        if "table" not in factor or factor.keys() - {"table"} not in (
+            {"nodes"},
+            {"child"},
+            {"child", "parents"},
+        ):
+            raise InputError("a factor needs `table`, and either `nodes` or `child` with any `parents`")
+        if "nodes" in factor:
+            names = _names(factor["nodes"])
+        else:
+            names = _names([] if factor.get("parents") in _NOTHING else factor["parents"]) + _names(
+                [factor["child"]]
+            )
+        self._add_table(self._builder.scope_of(names), factor["table"])
+
+    def _add_table(self, scope: Sequence[int], nested: Any) -> None:
+        try:
+            if id(nested) not in self._tables:
+                self._tables[id(nested)] = self._costs(nested)
+            self._builder.add_table(scope, self._tables[id(nested)], self._place)
+        except InputError as error:
+            rows = [nested, *nested] if isinstance(nested, list) else []
+            if any(getattr(row, "uneven_commas", False) for row in rows):
+                raise InputError(f"{error}; write decimals with a point") from None
+            raise
+
+    def _costs(self, nested: Any) -> Array:
+        try:
+            table = np.array(nested, np.float64)
+        except (ValueError, TypeError):
+            numbers = _nested_numbers(nested)
+            try:
+                table = np.array(numbers, np.float64)
+            except ValueError:
+                raise InputError("the table's rows differ in length") from None
+        if not self._potentials:
+            return table
+        if not ((table >= 0) & (table < np.inf)).all():
+            raise InputError("a potential must be finite and at least 0")
+        with np.errstate(divide="ignore"):
+            return np.asarray(0.0 - np.log(table))
+
+
+def _line_of(fields: Any, key: str) -> int | None:
+    return getattr(fields, "lines", {}).get(key)
+
+
+def _number(given: Any) -> float:
+    try:
+        return float(given.lower().replace(".inf", "inf") if isinstance(given, str) else given)
+    except (ValueError, TypeError):
+        if not isinstance(given, str):
+            raise InputError("expected a number") from None
+        hint = "; write decimals with a point, and lists in [ ]" if "," in given else ""
+        raise InputError(f"{given[:30]!r} is not a number{hint}") from None
+
+
+def _nested_numbers(nested: Any) -> Any:
+    return [_nested_numbers(item) for item in nested] if isinstance(nested, list) else _number(nested)
+
+
+def _names(given: Any) -> list[str]:
+    if not isinstance(given, list) or any(isinstance(name, list | dict) for name in given):
+        raise InputError("expected a list of names, such as [a, b]")
+    return [str(name) for name in given]
+
+
+def _labels(given: Any) -> int | list[str] | None:
+    if given in _NOTHING:
+        return None
+    if isinstance(given, list):
+        return _names(given)
+    if not _number(given).is_integer():
+        raise InputError(f"`labels` must be a count or a list of names, not {given}")
+    return int(_number(given))

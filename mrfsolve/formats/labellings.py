@@ -1,0 +1,99 @@
+"""A labelling as typed on a command line, or as stored in a result file."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.source import Source, open_source
+from mrfsolve.kernels import Array
+from mrfsolve.model.model import Model
+from mrfsolve.model.names import find_label
+
+
+def read_labelling(given: str, model: Model, partial: bool = False) -> Array:
+    """`1,0,0,1`, `a=yes,b=no`, or a JSON, CSV or UAI result file. With `partial`, nodes may be left at -1."""
+    is_typed = (
+        not os.path.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
+    )
+    source = Source("the labelling", given.encode(errors="replace")) if is_typed else open_source(given)
+    text = source.text().strip()
+    try:
+        labelling = (
+            _from_pairs(text, model) if "=" in text and is_typed else _from_text(text, model, is_typed)
+        )
+        if len(labelling) != model.node_count:
+            raise InputError(f"it has {len(labelling)} labels, but the model has {model.node_count} nodes")
+        if not partial and not (model.lattice and model.lattice.mask is not None) and -1 in labelling:
+            raise InputError(f"it has no label for node {model.node_name(list(labelling).index(-1))}")
+        return model.checked_labelling(labelling, "it", free_allowed=partial)
+    except InputError as error:
+        raise source.error(str(error)) from None
+
+
+def split_pair(pair: str) -> tuple[str, str]:
+    node, sign, label = pair.partition("=")
+    if not sign:
+        raise InputError(f"{pair!r} is not NODE=LABEL")
+    return node.strip(), label.strip()
+
+
+def _from_pairs(text: str, model: Model) -> list[int]:
+    pairs = [split_pair(pair) for pair in text.split(",") if pair.strip()]
+    chosen = model.indices_of(dict(pairs))
+    if len(chosen) < len(pairs):
+        raise InputError("it names a node twice")
+    return [chosen.get(node, -1) for node in range(model.node_count)]
+
+
+def _from_text(text: str, model: Model, is_typed: bool) -> Any:
+    if text.startswith("{"):
+        return _from_json(text)
+    if text.startswith("problem,"):
+        return _from_csv(text)
+    words = re.split(r"[\s,;]+", text.rpartition("-BEGIN-")[2].strip(" \t\r\n[],;")) if text else []
+    if text[:3].upper() in ("MPE", "MAP"):
+        counted = _whole_numbers([word for word in words if word.upper() not in ("MPE", "MAP")])
+        # Files of 2010 put the number of evidence samples, 1, before the number of nodes.
+        if len(counted) == model.node_count + 2 and counted[0] == 1:
+            counted = counted[1:]
+        if len(counted) == 0 or counted[0] != len(counted) - 1:
+            raise InputError("it holds no whole labelling")
+        return counted[1:]
+    if is_typed and model.names and len(words) == model.node_count and not all(map(str.isdecimal, words)):
+        return [find_label(model.names, node, model.labels[node], word) for node, word in enumerate(words)]
+    return _whole_numbers(words)
+
+
+def _whole_numbers(words: Sequence[str]) -> Array:
+    try:
+        return np.array(words, np.int64)
+    except (ValueError, OverflowError):
+        bad = next((word for word in words if not re.fullmatch(r"-?\d{1,18}", word)), "")
+        raise InputError(f"{bad[:30]!r} is not a label index") from None
+
+
+def _from_json(text: str) -> Any:
+    try:
+        row = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        several = "\n{" in text and error.lineno > 1
+        raise InputError(
+            "it holds several results; give one" if several else f"it is not JSON: {error}"
+        ) from None
+    if not isinstance(row.get("labelling"), list):
+        raise InputError("it holds no labelling")
+    return row["labelling"]
+
+
+def _from_csv(text: str) -> Any:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    rows = list(csv.DictReader(text.splitlines()))
+    if len(rows) != 1 or not rows[0].get("labelling"):
+        raise InputError("it must hold one result, with a labelling")
+    return _whole_numbers(rows[0]["labelling"].split())

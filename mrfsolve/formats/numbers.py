@@ -1,0 +1,197 @@
+"""Files that are one long run of numbers, with `#` comments and lines that begin with `c`."""
+
+import re
+
+import numpy as np
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.source import Source
+from mrfsolve.kernels import Array, kernel, sized_for, step
+
+_SPACE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _NEWLINE, _RETURN = b" #+-.0\n\r"
+_LETTER_C, _LETTER_E, _LOWER_CASE = ord("c"), ord("e"), 32
+_INFINITY = tuple(b"infinity")
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # each is exact
+_LEADING_COMMENTS = rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+|(?<![^\r\n\xbf])c[ \t][^\r\n]*+|c[\r\n])*+"
+
+
+def first_word(source: Source) -> tuple[str, int]:
+    """The first word after any comments, and the offset of its end."""
+    match = re.match(_LEADING_COMMENTS + rb"([^\s#]{0,200})", source.data)
+    assert match
+    return match[1].decode(errors="replace"), match.end()
+
+
+class Numbers:
+    """Every number from an offset on, read front to back. Errors name the line of the number at fault."""
+
+    def __init__(self, source: Source, offset: int = 0) -> None:
+        self._source = source
+        self._offset = offset or (3 if source.data.startswith(b"\xef\xbb\xbf") else 0)
+        self.position = 0
+        self.values = np.empty(len(source.data) // 2 + 1)
+        count, stopped_at, set_aside = self._scan(self.values)
+        if stopped_at < len(source.data):
+            raise self._not_a_number(stopped_at)
+        self.values = self.values[:count]
+        if set_aside:
+            self._fill_in(np.fromstring(set_aside, sep=" "))
+
+    @property
+    def left(self) -> int:
+        return len(self.values) - self.position
+
+    def error(self, cause: str, position: int) -> InputError:
+        if position >= len(self.values):
+            return self._source.error(cause, self._source.line_of(len(self._source.data.rstrip())))
+        return self._source.error(cause, self._source.line_of(self._scan(np.empty(position))[1]))
+
+    def cut_short(self, what: str) -> InputError:
+        return self.error(f"the file ends before {what}", len(self.values))
+
+    def take(self, count: int, what: str) -> Array:
+        if count > self.left:
+            raise self.cut_short(f"the last of {what}" if count > 1 else what)
+        self.position += count
+        return self.values[self.position - count : self.position]
+
+    def take_whole(self, count: int, what: str, low: int, high: int) -> Array:
+        self.take(count, what)
+        return self.whole_at(np.arange(self.position - count, self.position), what, low, high)
+
+    def take_count(self, what: str, high: int = 2**53) -> int:
+        return int(self.take_whole(1, what, 0, high)[0])
+
+    def whole_at(self, positions: Array, what: str, low: int, high: int) -> Array:
+        found = self.values[positions]
+        bad = (found != np.floor(found)) | (found < low) | (found > high)
+        if bad.any():
+            cause = f"{what} must be whole and from {low} to {high}, not {found[bad.argmax()]:.12g}"
+            raise self.error(cause, positions[bad.argmax()])
+        return found.astype(np.int64)
+
+    def expect_end(self, after: str) -> None:
+        if self.left:
+            raise self.error(f"{self.left} more number{'s' * (self.left > 1)} after {after}", self.position)
+
+    def _scan(self, values: Array) -> tuple[int, int, bytes]:
+        text = np.frombuffer(self._source.data, np.uint8)
+        set_aside = np.empty(len(text) + 1, np.uint8)
+        with sized_for(8 * len(text)):
+            count, stopped_at, used = _scan(text, self._offset, values, set_aside)
+        return count, stopped_at, set_aside[:used].tobytes()
+
+    def _fill_in(self, parsed: Array) -> None:
+        positions = np.flatnonzero(np.isnan(self.values))
+        self.values[positions] = parsed
+        lost = (np.abs(parsed) == np.inf) | (parsed == 0)
+        if lost.any():
+            cause = "a number is beyond the range of a float64; such potentials can be given as logs in an .LG file"
+            raise self.error(cause, positions[lost.argmax()])
+
+    def _not_a_number(self, offset: int) -> InputError:
+        word = self._source.data[offset : offset + 30].split()[0].decode(errors="replace")
+        hint = "; write decimals with a point, and separate numbers with spaces" if "," in word else ""
+        return self._source.error(f"{word!r} is not a number{hint}", self._source.line_of(offset))
+
+
+@kernel
+def _scan(text: Array, at: int, values: Array, set_aside: Array) -> tuple[int, int, int]:
+    """Parse until `values` is full or a word is no number; return the count and where parsing stopped.
+
+    A number too long to convert exactly here is left as NaN, and its text goes to `set_aside`.
+    """
+    count, used = 0, 0
+    while True:
+        at = _skip_blanks(text, at)
+        if at == len(text) or count == len(values):
+            return count, at, used
+        value, end = _number(text, at)
+        if end == at or _is_inside_word(_byte(text, end)):
+            return count, at, used
+        if value != value:
+            for index in range(at, end):
+                set_aside[used + index - at] = text[index]
+            set_aside[used + end - at] = _SPACE
+            used += end - at + 1
+        values[count] = value
+        count += 1
+        at = end
+
+
+@step
+def _byte(text: Array, at: int) -> int:
+    return np.int64(text[np.uint64(at)]) if at < len(text) else np.int64(_NEWLINE)  # type: ignore[return-value]
+
+
+@step
+def _is_blank(byte: int) -> bool:
+    return byte == _SPACE or 9 <= byte <= 13
+
+
+@step
+def _is_inside_word(byte: int) -> bool:
+    return not _is_blank(byte) and byte != _HASH
+
+
+@step
+def _skip_blanks(text: Array, at: int) -> int:
+    while at < len(text):
+        byte = _byte(text, at)
+        if _is_blank(byte):
+            at += 1
+        elif byte == _HASH or (byte == _LETTER_C and (at == 0 or _NEWLINE <= text[at - 1] <= _RETURN)):
+            while _byte(text, at) != _NEWLINE and _byte(text, at) != _RETURN:
+                at += 1
+        else:
+            break
+    return at
+
+
+@step
+def _sign(text: Array, at: int) -> tuple[int, int]:
+    byte = _byte(text, at)
+    return -1 if byte == _MINUS else 1, at + 1 if byte == _MINUS or byte == _PLUS else at
+
+
+@step
+def _digits(text: Array, at: int, value: int) -> tuple[int, int]:
+    """Append digits to the value, which stops growing once it is too large to be exact."""
+    while 0 <= _byte(text, at) - _ZERO <= 9:
+        value = min(value, 2**54) * 10 + _byte(text, at) - _ZERO
+        at += 1
+    return value, at
+
+
+@step
+def _number(text: Array, start: int) -> tuple[float, int]:
+    """Clinger's fast path: an exact integer times or over an exact power of ten rounds correctly."""
+    sign, first = _sign(text, start)
+    mantissa, at = _digits(text, first, 0)
+    digit_count, exponent = at - first, 0
+    if _byte(text, at) == _POINT:
+        mantissa, end = _digits(text, at + 1, mantissa)
+        exponent = at + 1 - end
+        digit_count, at = digit_count - exponent, end
+    if digit_count == 0:
+        length = _infinity_length(text, first)
+        return sign * np.inf, first + length if length else start
+    if _byte(text, at) | _LOWER_CASE == _LETTER_E:
+        exponent_sign, first = _sign(text, at + 1)
+        written, at = _digits(text, first, 0)
+        if at == first:
+            return 0.0, start
+        exponent += exponent_sign * written
+    if mantissa > 2**53 or abs(exponent) > 22:
+        return np.nan if mantissa else 0.0, at
+    if exponent < 0:
+        return sign * mantissa / _POWERS_OF_TEN[-exponent], at
+    return sign * mantissa * _POWERS_OF_TEN[exponent], at
+
+
+@step
+def _infinity_length(text: Array, at: int) -> int:
+    length = 0
+    while length < len(_INFINITY) and _byte(text, at + length) | _LOWER_CASE == _INFINITY[length]:
+        length += 1
+    return length if length == 3 or length == 8 else 0

@@ -1,0 +1,53 @@
+"""From a path to a Model with its evidence."""
+
+import os
+import pkgutil
+from dataclasses import replace
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.evidence import evidence_beside, read_evidence
+from mrfsolve.formats.numbers import first_word
+from mrfsolve.formats.source import Source, open_source
+from mrfsolve.formats.table import FORMATS, format_of
+from mrfsolve.kernels import work_seconds
+from mrfsolve.model.model import Model
+
+Path = str | os.PathLike[str]
+
+
+def read(path: Path, evidence: Path | bool = True, format: str | None = None) -> Model:
+    """Read a model file, or standard input for "-". The suffix gives the format, unless `format` does.
+
+    `evidence` is an evidence file; or True for the one beside the model, or in it; or False for none.
+    """
+    started = work_seconds()
+    path = os.fspath(path)
+    source = open_source(path)
+    format = (format or format_of(path) or _format_by_content(source)).lower()
+    if format not in FORMATS:
+        raise InputError(f"there is no format {format!r}; use one of {', '.join(FORMATS)}")
+    model: Model = pkgutil.resolve_name(f"mrfsolve.formats.{FORMATS[format].reader}")(source)
+
+    if evidence is True and path != "-" and FORMATS[format].has_evidence_file:
+        evidence = evidence_beside(path) or True
+    if evidence is False:
+        model = replace(model, evidence={})
+    elif evidence is not True:
+        observed = read_evidence(open_source(os.fspath(evidence)), model.labels)
+        model = replace(model, evidence=observed, evidence_file=os.fspath(evidence))
+    return replace(model, read_seconds=work_seconds() - started)
+
+
+def _format_by_content(source: Source) -> str:
+    """For standard input, and for a name with no known suffix. Nothing but its suffix marks an .LG file."""
+    if source.data.startswith(b"PK"):
+        return "npz"
+    word = first_word(source)[0]
+    if word.upper() in ("MARKOV", "BAYES"):
+        return "uai"
+    if word.startswith('{"'):
+        return "json"
+    if ":" in word or word in ("{", "---"):
+        return "yaml"
+    known = f"name it with one of the suffixes {', '.join(FORMATS)}, or give --input-format"
+    raise source.error(f"its format is not known; {known}" if word else "it is empty")

@@ -1,0 +1,60 @@
+"""A file's bytes, unpacked, under the name that errors call it by."""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from io import BytesIO
+
+from mrfsolve.errors import InputError
+from mrfsolve.resources import format_size
+
+MAX_UNPACKED_BYTES = 512 * 2**20
+_UNPACKERS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    data: bytes
+
+    def error(self, cause: str, place: str | None = None) -> InputError:
+        return InputError(f"{self.name}: {place}: {cause}" if place else f"{self.name}: {cause}")
+
+    def line_of(self, offset: int) -> str:
+        breaks = self.data.count(b"\n", 0, offset) or self.data.count(b"\r", 0, offset)
+        return f"line {breaks + 1}"
+
+    def text(self) -> str:
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise self.error("this is not UTF-8 text; save it as UTF-8", self.line_of(error.start)) from None
+
+
+def open_source(path: str) -> Source:
+    """Read a file, or standard input for `-`."""
+    try:
+        if path == "-":
+            return unpacked(Source("standard input", sys.stdin.buffer.read()))
+        with open(path, "rb") as file:
+            return unpacked(Source(path, file.read()))
+    except OSError as error:
+        raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+
+
+def unpacked(source: Source) -> Source:
+    unpacker = next((name for magic, name in _UNPACKERS.items() if source.data.startswith(magic)), None)
+    if unpacker is None:
+        return source
+    import lzma
+    import zlib
+
+    try:
+        with import_module(unpacker).open(BytesIO(source.data)) as stream:
+            data = stream.read(MAX_UNPACKED_BYTES + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise source.error(f"the compressed data is damaged or cut short ({error})") from None
+    if len(data) > MAX_UNPACKED_BYTES:
+        limit = format_size(MAX_UNPACKED_BYTES)
+        raise source.error(f"it unpacks to more than the limit of {limit}; if that is meant, unpack it first")
+    return Source(source.name, data)

@@ -1,0 +1,116 @@
+"""UAI models, whose entries are potentials, and .LG models, whose entries are their logs."""
+
+import numpy as np
+
+from mrfsolve.formats.numbers import Numbers, first_word
+from mrfsolve.formats.source import Source
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.assembly import assemble_tables
+from mrfsolve.model.indexing import spans, starts_of
+from mrfsolve.model.limits import MAX_ARITY, MAX_COST, MAX_LABELS, MAX_NODES, check_label_total, find_bad_cost
+from mrfsolve.model.model import Model
+
+HEADERS = ("MARKOV", "BAYES")
+
+
+def read_uai(source: Source) -> Model:
+    return _read(source, logs=False)
+
+
+def read_lg(source: Source) -> Model:
+    return _read(source, logs=True)
+
+
+def _read(source: Source, logs: bool) -> Model:
+    header, offset = first_word(source)
+    if header.upper() not in HEADERS:
+        source.text()
+        found = f"found {header[:20]!r}" if header else "the file is empty"
+        raise source.error(f"expected MARKOV or BAYES, but {found}", source.line_of(offset))
+    numbers = Numbers(source, offset)
+    nodes = numbers.take_count("the number of nodes", MAX_NODES)
+    labels = numbers.take_whole(nodes, "the nodes' label counts", 1, MAX_LABELS)
+    if too_many := check_label_total(int(labels.sum())):
+        raise numbers.error(too_many, numbers.position - 1)
+    scope_start, scope = _read_scopes(numbers, nodes)
+    table_start, entries = _read_tables(numbers, labels, scope_start, scope, logs)
+    if not logs:
+        with np.errstate(divide="ignore"):
+            np.log(entries, out=entries)
+    return assemble_tables(labels, scope_start, scope, table_start, np.subtract(0.0, entries, out=entries))
+
+
+def _read_scopes(numbers: Numbers, nodes: int) -> tuple[Array, Array]:
+    count = numbers.take_count("the number of factors")
+    heads = np.empty(min(count, numbers.left), np.int64)
+    with sized_for(len(heads)):
+        found, end = _find_scopes(numbers.values, numbers.position, heads)
+    if found < count:
+        if end < len(numbers.values):
+            numbers.whole_at(np.array([end]), f"the arity of factor {found}", 0, MAX_ARITY)
+        raise numbers.cut_short(f"the end of the scope of factor {found} (of {count})")
+    numbers.position = end
+    arity = numbers.values[heads].astype(np.int64)
+    positions = spans(heads + 1, arity)
+    scope = numbers.whole_at(positions, "a node in a scope", 0, nodes - 1)
+    factor = np.repeat(np.arange(count), arity)
+    for apart in range(1, arity.max(initial=0)):
+        repeated = (scope[apart:] == scope[:-apart]) & (factor[apart:] == factor[:-apart])
+        if repeated.any():
+            slot = repeated.argmax()
+            raise numbers.error(f"factor {factor[slot]} lists node {scope[slot]} twice", positions[slot])
+    return starts_of(arity), scope
+
+
+@kernel
+def _find_scopes(values: Array, at: int, heads: Array) -> tuple[int, int]:
+    """Note where each scope begins, up to the first that is malformed or incomplete."""
+    for factor in range(len(heads)):
+        arity = values[at] if at < len(values) else -1.0
+        if not 0 <= arity <= min(MAX_ARITY, len(values) - at - 1) or arity != np.floor(arity):
+            return factor, at
+        heads[factor] = at
+        at += int(arity) + 1
+    return len(heads), at
+
+
+def _read_tables(
+    numbers: Numbers, labels: Array, scope_start: Array, scope: Array, logs: bool
+) -> tuple[Array, Array]:
+    joint = np.diff(scope_start) > 0
+    sizes = np.ones(len(joint))
+    with np.errstate(over="ignore"):
+        sizes[joint] = np.multiply.reduceat(np.append(labels[scope], 1.0), scope_start[:-1][joint])
+    table_start = starts_of(np.minimum(sizes, numbers.left + 1).astype(np.int64))
+    heads = numbers.position + table_start + np.arange(len(table_start))
+
+    present = heads[:-1][heads[:-1] < len(numbers.values)]
+    wrong = numbers.values[present] != sizes[: len(present)]
+    if wrong.any():
+        factor = int(wrong.argmax())
+        claimed = numbers.values[heads[factor]]
+        cause = f"table {factor} claims {claimed:.12g} entries, but its scope has {sizes[factor]:.12g}"
+        raise numbers.error(cause, heads[factor])
+    if heads[-1] > len(numbers.values):
+        factor = int(np.searchsorted(heads, len(numbers.values), "right")) - 1
+        raise numbers.cut_short(
+            f"the end of table {factor} (of {len(sizes)}), which has {sizes[factor]:.12g} entries"
+        )
+    first, numbers.position = numbers.position, int(heads[-1])
+    numbers.expect_end("the last table")
+
+    entries = np.delete(numbers.values[first:], heads[:-1] - first)
+    if bad := _find_bad_entry(entries, logs):
+        factor = int(np.searchsorted(table_start, bad[0], "right")) - 1
+        raise numbers.error(f"table {factor} {bad[1]}", first + bad[0] + factor + 1)
+    return table_start, entries
+
+
+def _find_bad_entry(entries: Array, logs: bool) -> tuple[int, str] | None:
+    if logs:
+        bad = find_bad_cost(-entries)
+        return bad and (bad[0], f"holds {entries[bad[0]]:g}; a log must be -inf or within ±{MAX_COST:g}")
+    if entries.min(initial=0) >= 0 and entries.max(initial=0) < np.inf:
+        return None
+    index = int(((entries < 0) | (entries == np.inf)).argmax())
+    return index, f"holds {entries[index]:g}, which is no potential; a file of logs needs the suffix .LG"

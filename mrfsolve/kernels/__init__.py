@@ -1,0 +1,14 @@
+"""Running one Python source either compiled by numba or, for tiny jobs, as it stands."""
+
+from mrfsolve.kernels.decorators import (
+    Array,
+    by_type,
+    compilation,
+    kernel,
+    routine,
+    sized_for,
+    step,
+    work_seconds,
+)
+
+__all__ = ["Array", "by_type", "compilation", "kernel", "routine", "sized_for", "step", "work_seconds"]

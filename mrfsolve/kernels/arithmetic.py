@@ -1,0 +1,98 @@
+"""Small numeric steps that many kernels share."""
+
+import numpy as np
+
+from mrfsolve.kernels.decorators import Array, step
+
+EPSILON = float(np.finfo(np.float64).eps)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_STIR = np.uint64(0xBF58476D1CE4E5B9)
+
+
+@step
+def add_carefully(total: float, lost: float, value: float) -> tuple[float, float]:
+    """Knuth's two-sum: the new total, and all that rounding has lost so far."""
+    new_total = total + value
+    taken = new_total - total
+    return new_total, lost + ((total - (new_total - taken)) + (value - taken))
+
+
+@step
+def settled(total: float, lost: float) -> float:
+    """The result of `add_carefully`; an infinite total has made `lost` NaN."""
+    return total + lost if abs(total) < np.inf else total
+
+
+@step
+def add_in_halves(high: int, low: int, value: int) -> tuple[int, int]:
+    """Add to a sum of int64 values that may itself pass that range; `from_halves` gives the result."""
+    return high + (value >> 32), low + (value & 0xFFFFFFFF)
+
+
+def from_halves(high: int, low: int) -> int:
+    return (int(high) << 32) + int(low)
+
+
+@step
+def position_of_least(values: Array) -> int:
+    best = 0
+    for index in range(1, len(values)):
+        if values[index] < values[best]:
+            best = index
+    return best
+
+
+@step
+def least(values: Array) -> float:
+    low = np.inf
+    for value in values:
+        low = value if value < low else low
+    return low
+
+
+@step
+def fill(array: Array, value: float) -> None:
+    for index in range(len(array)):
+        array[index] = value
+
+
+@step
+def copy_into(target: Array, source: Array) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@step
+def add_into(target: Array, source: Array, weight: float) -> None:
+    for index in range(len(target)):
+        target[index] += weight * source[index]
+
+
+@step
+def mix(value: int) -> int:
+    """A well-spread 62-bit hash."""
+    bits = np.uint64(value & 0x7FFFFFFFFFFFFFFF) * _GOLDEN
+    bits = (bits ^ (bits >> np.uint64(32))) * _STIR
+    return np.int64((bits ^ (bits >> np.uint64(29))) >> np.uint64(2))  # type: ignore[return-value]
+
+
+def random_state(seed: int) -> Array:
+    """The state of a counter-based generator; different seeds start far apart."""
+    return np.array([seed * 0x2545F4914F6CDD1D % 2**61], np.int64)
+
+
+@step
+def random_bits(state: Array) -> int:
+    state[0] += 1
+    return mix(state[0])
+
+
+@step
+def random_below(state: Array, count: int) -> int:
+    return (random_bits(state) >> 31) * count >> 31
+
+
+@step
+def random_fraction(state: Array) -> float:
+    """Uniform in (0, 1)."""
+    return ((random_bits(state) >> 10) + 0.5) * 2.0**-52

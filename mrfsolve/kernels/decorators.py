@@ -1,0 +1,116 @@
+"""The decorators that mark compiled code, and the choice between compiling and interpreting it.
+
+Kernels never allocate: their callers do. That lets memory be known beforehand, and lets numba
+drop reference counting, which otherwise dominates calls that pass tuples of arrays.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Work is counted in inner-loop steps, about a microsecond each when interpreted.
+TINY_WORK = 100_000
+INTERPRETED_WORK_PER_PROCESS = 10_000_000
+
+_interpreting: ContextVar[bool | None] = ContextVar("interpreting", default=None)
+
+
+class Compilation:
+    """What the process has spent on compiling, and on avoiding it."""
+
+    def __init__(self) -> None:
+        self.interpreted_work = 0.0
+        self.announce: Callable[[], None] = lambda: None
+        self._stopwatch: tuple[float, float | None] = (0.0, None)  # seconds banked, running since
+        self._one_at_a_time = threading.Lock()
+
+    @property
+    def seconds(self) -> float:
+        banked, since = self._stopwatch
+        return banked if since is None else banked + time.perf_counter() - since
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        with self._one_at_a_time:
+            self._stopwatch = (self.seconds, time.perf_counter())
+            try:
+                yield
+            finally:
+                self._stopwatch = (self.seconds, None)
+
+
+compilation = Compilation()
+
+
+def work_seconds() -> float:
+    """A clock that stands still while kernels are compiled or loaded, which time limits do not count."""
+    return time.perf_counter() - compilation.seconds
+
+
+@contextmanager
+def sized_for(work: float) -> Iterator[None]:
+    """Interpret kernels if the job is tiny, unless it is part of a larger one or one of very many."""
+    tiny = (
+        _interpreting.get() is not False
+        and work <= TINY_WORK
+        and compilation.interpreted_work <= INTERPRETED_WORK_PER_PROCESS
+    )
+    if tiny:
+        compilation.interpreted_work += work
+    token = _interpreting.set(tiny)
+    try:
+        yield
+    finally:
+        _interpreting.reset(token)
+
+
+class kernel(Generic[Parameters, Returned]):
+    """A function that Python calls. It is compiled on first use, and runs without the GIL."""
+
+    def __init__(self, function: Callable[Parameters, Returned]) -> None:
+        self.function = function
+        self._compiled: Callable[Parameters, Returned] | None = None
+
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        if _interpreting.get():
+            with np.errstate(all="ignore"):
+                return self.function(*args, **kwargs)
+        if self._compiled is None:
+            with compilation.timed():
+                from mrfsolve.kernels.compiler import compile_kernel
+
+                self._compiled = compile_kernel(self.function)
+        return self._compiled(*args, **kwargs)
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel, inlined into its callers."""
+    vars(function)["inlined"] = True
+    return function
+
+
+def routine(function: Function) -> Function:
+    """A part of a kernel that is too long, or called from too many places, to inline."""
+    vars(function)["inlined"] = False
+    return function
+
+
+def by_type(variants: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A step chosen, when compiling, by the NamedTuple class of its first argument."""
+
+    def choose(*args: Any) -> Any:
+        return variants[type(args[0])](*args)
+
+    vars(choose)["variants"] = variants
+    return choose

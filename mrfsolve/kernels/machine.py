@@ -1,0 +1,90 @@
+"""What kernels ask of the processor: vector lanes, and counters shared between threads.
+
+These are the definitions that run when a kernel is interpreted; `intrinsics` has their compiled twins.
+A `Lanes` value holds LANES floats and supports +, - and *.
+"""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from mrfsolve.kernels.decorators import Array
+
+LANES = 16
+Lanes = Array
+
+
+def aligned_zeros(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that a load of lanes does not straddle two."""
+    size = np.dtype(dtype).itemsize
+    padded = np.zeros(count + 64 // size, dtype)
+    skip = -padded.ctypes.data % 64 // size
+    return padded[skip : skip + count]
+
+
+def splat(like: Array, value: float) -> Lanes:
+    """The value in every lane, in the type of the array `like`."""
+    return np.full(LANES, value, like.dtype)
+
+
+def load(array: Array, start: int) -> Lanes:
+    return array[start : start + LANES].copy()
+
+
+def store(array: Array, start: int, lanes: Lanes) -> None:
+    array[start : start + LANES] = lanes
+
+
+def load_some(array: Array, start: int, count: int, rest: Lanes) -> Lanes:
+    """Up to `count` values in the type of `rest`, which also supplies the lanes beyond them."""
+    lanes = rest.copy()
+    count = min(count, LANES)
+    lanes[:count] = array[start : start + count]
+    return lanes
+
+
+def store_some(array: Array, start: int, count: int, lanes: Lanes) -> None:
+    """Store up to `count` lanes. Values must not be negative if the array is narrower: they round down."""
+    wanted = lanes[:count]
+    stored = wanted.astype(array.dtype)
+    if stored.dtype != wanted.dtype:
+        stored = np.where(stored > wanted, np.nextafter(stored, 0), stored)
+    array[start : start + len(stored)] = stored
+
+
+def lesser(first: Lanes, second: Lanes) -> Lanes:
+    """Lane by lane; `second` wherever either is NaN."""
+    return np.where(first < second, first, second)
+
+
+def lowest(lanes: Lanes) -> float:
+    return lanes.min()
+
+
+def first_equal(lanes: Lanes, value: float) -> int:
+    """The first lane that holds the value, or LANES."""
+    return int(np.append(lanes == value, True).argmax())
+
+
+def take_ticket(counters: Array, index: int) -> int:
+    """Add one to a counter, atomically, and return what it held."""
+    counters[index] += 1
+    return counters[index] - 1
+
+
+def publish(counters: Array, index: int, value: int) -> None:
+    """Set a counter; a thread that observes the value also sees every write made before it."""
+    counters[index] = value
+
+
+def observe(counters: Array, index: int) -> int:
+    return counters[index]
+
+
+def yield_core() -> None:
+    time.sleep(0)
+
+
+def float_bits(value: float) -> int:
+    return np.float64(value).view(np.int64)  # type: ignore[return-value]

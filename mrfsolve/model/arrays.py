@@ -1,0 +1,189 @@
+"""Checking a caller's arrays, and turning them into the parts of a Model."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import Array
+from mrfsolve.model.factors import Factors
+from mrfsolve.model.indexing import frozen
+from mrfsolve.model.lattice import Lattice, build_lattice, overlap
+from mrfsolve.model.limits import MAX_COST, MAX_NODES, check_costs
+from mrfsolve.model.terms import Tables, Terms, share_tables
+
+Parts = tuple[Array, Array, Terms, Factors | Lattice]
+EXACT_IN_FLOAT32 = 2**24
+
+
+def numbers(given: ArrayLike, name: str) -> Array:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
+    return array
+
+
+def whole_numbers(given: ArrayLike, name: str) -> Array:
+    array = numbers(given, name)
+    if array.dtype.kind == "f" and not ((np.abs(array) < 2**62) & (array == np.floor(array))).all():
+        raise InputError(f"{name} must hold whole numbers")
+    return array if array.dtype.kind == "i" else array.astype(np.int64)
+
+
+def grid_parts(
+    unary: ArrayLike, pairwise: ArrayLike, horizontal: ArrayLike | None, vertical: ArrayLike | None
+) -> Parts:
+    costs = numbers(unary, "unary")
+    if costs.ndim != 3 or 0 in costs.shape:
+        raise InputError(f"unary has shape {costs.shape}, but a grid needs (height, width, labels)")
+    height, width = costs.shape[:2]
+    weights = {
+        "horizontal": _shaped(horizontal, "horizontal", (height, width - 1)),
+        "vertical": _shaped(vertical, "vertical", (height - 1, width)),
+    }
+    return _lattice_parts(costs, pairwise, np.array([[0, 1], [1, 0]]), weights, None)
+
+
+def lattice_parts(
+    unary: ArrayLike,
+    pairwise: ArrayLike,
+    offsets: ArrayLike,
+    weights: ArrayLike | None,
+    mask: ArrayLike | None,
+) -> Parts:
+    costs = numbers(unary, "unary")
+    if costs.ndim < 2 or 0 in costs.shape:
+        raise InputError(
+            f"unary has shape {costs.shape}, but a lattice needs its own axes and then the labels"
+        )
+    shape = costs.shape[:-1]
+    moves = whole_numbers(offsets, "offsets").astype(np.int64)
+    if moves.ndim != 2 or moves.shape[1] != len(shape):
+        raise InputError(f"offsets has shape {moves.shape}, but this lattice needs (K, {len(shape)})")
+    if not moves.any(axis=1).all():
+        raise InputError(f"offsets[{moves.any(axis=1).argmin()}] is zero, which joins each node to itself")
+    spread = _shaped(weights, "weights", (len(moves), *shape))
+    inside = {f"weights[{link}]": spread[link][overlap(shape, move)] for link, move in enumerate(moves)}
+    exists = None if mask is None else _shaped(mask, "mask", shape) != 0
+    if exists is not None:
+        costs = np.where(exists[..., None], costs, 0)
+        for name, move in zip(inside, moves, strict=True):
+            inside[name] = np.where(
+                exists[overlap(shape, move)] & exists[overlap(shape, -move)], inside[name], 0
+            )
+    return _lattice_parts(costs, pairwise, moves, inside, exists)
+
+
+def edge_list_parts(
+    unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike, weights: ArrayLike | None
+) -> Parts:
+    costs = numbers(unary, "unary")
+    if costs.ndim != 2 or costs.shape[1] == 0:
+        raise InputError(f"unary has shape {costs.shape}, but an edge list needs (nodes, labels)")
+    pairs = _checked_edges(edges, len(costs))
+    tables = _checked_pairwise(pairwise, costs.shape[1], len(pairs))
+    scales = _shaped(weights, "weights", (len(pairs),))
+    _check_weights(scales, "weights", tables)
+    terms, term_of = terms_of(tables)
+    term = term_of if tables.ndim == 3 else np.zeros(len(pairs), np.int64)
+    if not scales.all():
+        pairs, term, scales = pairs[scales != 0], term[scales != 0], scales[scales != 0]
+    return *_nodes_of(costs), terms, Factors.of_edges(pairs, term, scales)
+
+
+def _lattice_parts(
+    costs: Array, pairwise: ArrayLike, offsets: Array, weights: dict[str, Array], mask: Array | None
+) -> Parts:
+    table = _checked_pairwise(pairwise, costs.shape[-1], None)
+    narrow = [_check_weights(scales, name, table) for name, scales in weights.items()]
+    dtype = np.float32 if all(narrow) else np.float64
+    nodes = _nodes_of(costs)
+    return (
+        *nodes,
+        terms_of(table)[0],
+        build_lattice(costs.shape[:-1], offsets, list(weights.values()), dtype, mask),
+    )
+
+
+def _nodes_of(costs: Array) -> tuple[Array, Array]:
+    """Label counts, and the unaries in one of the three types that kernels are compiled for."""
+    nodes = math.prod(costs.shape[:-1])
+    if nodes > MAX_NODES:
+        raise InputError(f"unary has {nodes} nodes, beyond the limit of {MAX_NODES}")
+    check_costs(costs, "unary")
+    if costs.dtype.kind == "f":
+        dtype: type = np.float32 if costs.itemsize <= 4 else np.float64
+    elif np.can_cast(costs.dtype, np.int32) or (
+        costs.min(initial=0) > -(2**31) and costs.max(initial=0) < 2**31
+    ):
+        dtype = np.int32
+    else:
+        dtype = np.float64
+    return np.broadcast_to(np.int64(costs.shape[-1]), nodes), frozen(costs.astype(dtype, copy=False)).reshape(
+        -1
+    )
+
+
+def _shaped(given: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array:
+    """The array, or ones if there is none. A single number stands for the whole array."""
+    array = numbers(np.float32(1) if given is None else given, name)
+    if array.ndim and array.shape != shape:
+        raise InputError(f"{name} has shape {array.shape}, but the other arrays need {shape}")
+    return np.broadcast_to(array, shape)
+
+
+def _checked_edges(edges: ArrayLike, nodes: int) -> Array:
+    pairs = whole_numbers(edges, "edges")
+    if pairs.size == 0:
+        return pairs.reshape(0, 2)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"edges has shape {pairs.shape}, but needs (E, 2)")
+    if pairs.min() < 0 or pairs.max() >= nodes:
+        edge = int(((pairs < 0) | (pairs >= nodes)).any(axis=1).argmax())
+        raise InputError(f"edge {edge} is {pairs[edge].tolist()}, but the nodes are 0 to {nodes - 1}")
+    loops = pairs[:, 0] == pairs[:, 1]
+    if loops.any():
+        raise InputError(f"edge {loops.argmax()} joins node {pairs[loops.argmax(), 0]} to itself")
+    return pairs
+
+
+def _checked_pairwise(pairwise: ArrayLike, labels: int, edges: int | None) -> Array:
+    tables = numbers(pairwise, "pairwise").astype(np.float64, copy=False)
+    shapes = [(labels, labels)] + ([] if edges is None else [(edges, labels, labels)])
+    if tables.shape not in shapes:
+        needed = " or ".join(map(str, shapes))
+        raise InputError(f"pairwise has shape {tables.shape}, but the other arrays need {needed}")
+    check_costs(tables, "pairwise")
+    return tables
+
+
+def _check_weights(weights: Array, name: str, tables: Array) -> bool:
+    """Refuse weights that would not give costs, and say whether float32 holds the rest exactly."""
+    low, high = float(weights.min(initial=0)), float(weights.max(initial=0))
+    largest = max(1.0, float(np.abs(tables).max(initial=0, where=tables < np.inf)))
+    if not max(high, -low) * largest <= MAX_COST:
+        edge = _first(~(np.abs(weights, dtype=np.float64) <= MAX_COST / largest))
+        raise InputError(
+            f"{name}{edge} is {weights[tuple(edge)]}; weighted costs must be within ±{MAX_COST:g}"
+        )
+    if low < 0:
+        clash = (weights < 0) & np.isinf(tables).any(axis=(-2, -1))
+        if clash.any():
+            raise InputError(f"{name}{_first(clash)} is negative, but its table has forbidden entries")
+    if weights.dtype.kind != "f":
+        return max(high, -low) <= EXACT_IN_FLOAT32
+    return weights.itemsize <= 4
+
+
+def _first(flags: Array) -> list[int]:
+    return [int(index) for index in np.unravel_index(flags.argmax(), flags.shape)]
+
+
+def terms_of(tables: Array) -> tuple[Terms, Array]:
+    side, count = tables.shape[-1], len(tables) if tables.ndim == 3 else 1
+    found = Tables(tables.reshape(-1), np.arange(count + 1) * side * side, np.full(count, side))
+    return share_tables(found, np.arange(count))

@@ -1,0 +1,143 @@
+"""Factors over two or more nodes, and the flat factor graph that general kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.model.indexing import all_frozen, frozen, starts_of
+from mrfsolve.model.terms import Terms, origin_of, row_step_of
+
+
+class Factors(NamedTuple):
+    """A factor costs its weight times its term. A slot is one place in one factor's scope."""
+
+    start: Array  # (F + 1,) each factor's first slot
+    nodes: Array  # (S,) the node in each slot
+    term: Array  # (F,)
+    weight: Array  # (F,) never 0; negative only on a term without forbidden entries
+
+    @classmethod
+    def of_edges(cls, edges: Array, term: Array, weight: Array) -> "Factors":
+        nodes = edges.astype(np.int64).reshape(-1)
+        return all_frozen(cls(np.arange(0, len(nodes) + 1, 2), nodes, term, weight.astype(np.float64)))
+
+    @property
+    def is_pairwise(self) -> bool:
+        return len(self.nodes) == 2 * len(self.term)
+
+
+class FactorGraph(NamedTuple):
+    """Factor f costs weight[f] * terms.values[origin[f] + sum of stride[slot] * label over its slots]."""
+
+    labels: Array  # (N,)
+    label_start: Array  # (N + 1,) into `unary` and any other array with a value for each label
+    unary: Array  # float64
+    scope_start: Array  # (F + 1,)
+    scope: Array  # (S,) the node in each slot
+    stride: Array  # (S,)
+    factor_of: Array  # (S,)
+    message_start: Array  # (S + 1,) into any array with a value for each slot and label
+    slot_start: Array  # (N + 1,)
+    slots: Array  # (S,) the slots that hold each node
+    origin: Array  # (F,)
+    term: Array  # (F,)
+    weight: Array  # (F,)
+    terms: Terms
+
+
+def build_factor_graph(labels: Array, unary: Array, factors: Factors, terms: Terms) -> FactorGraph:
+    slot_count = len(factors.nodes)
+    graph = FactorGraph(
+        labels=frozen(labels),
+        label_start=starts_of(labels),
+        unary=frozen(unary.astype(np.float64, copy=False)),
+        scope_start=factors.start,
+        scope=factors.nodes,
+        stride=np.empty(slot_count, np.int64),
+        factor_of=np.empty(slot_count, np.int64),
+        message_start=starts_of(labels[factors.nodes]),
+        slot_start=starts_of(np.bincount(factors.nodes, minlength=len(labels))),
+        slots=np.empty(slot_count, np.int64),
+        origin=np.empty(len(factors.term), np.int64),
+        term=factors.term,
+        weight=factors.weight,
+        terms=terms,
+    )
+    with sized_for(slot_count):
+        _index_slots(graph, graph.slot_start.copy())
+    return all_frozen(graph)
+
+
+@kernel
+def _index_slots(graph: FactorGraph, next_free: Array) -> None:
+    for factor in range(len(graph.term)):
+        graph.origin[factor] = origin_of(graph.terms, graph.term[factor])
+        stride = 1
+        for slot in range(graph.scope_start[factor + 1] - 1, graph.scope_start[factor] - 1, -1):
+            node = graph.scope[slot]
+            graph.factor_of[slot] = factor
+            graph.stride[slot] = stride
+            graph.slots[next_free[node]] = slot
+            next_free[node] += 1
+            stride = row_step_of(graph.terms, graph.term[factor], stride * graph.labels[node])
+
+
+@step
+def entry_of(graph: FactorGraph, factor: int, labelling: Array) -> int:
+    entry = graph.origin[factor]
+    for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+        entry += graph.stride[slot] * labelling[graph.scope[slot]]
+    return entry
+
+
+@step
+def local_costs(graph: FactorGraph, node: int, labelling: Array, costs: Array) -> None:
+    """What each of the node's labels costs, with every other node at its label."""
+    for label in range(graph.labels[node]):
+        costs[label] = graph.unary[graph.label_start[node] + label]
+    for position in range(graph.slot_start[node], graph.slot_start[node + 1]):
+        slot = graph.slots[position]
+        factor, stride = graph.factor_of[slot], graph.stride[slot]
+        first = entry_of(graph, factor, labelling) - stride * labelling[node]
+        for label in range(graph.labels[node]):
+            costs[label] += graph.weight[factor] * graph.terms.values[first + stride * label]
+
+
+@step
+def next_entry(graph: FactorGraph, factor: int, held: int, digits: Array, entry: int) -> tuple[int, bool]:
+    """Count up `digits`, the labels in the factor's slots, leaving slot `held` alone. False when back at zeros."""
+    first = graph.scope_start[factor]
+    for slot in range(graph.scope_start[factor + 1] - 1, first - 1, -1):
+        if slot == held:
+            continue
+        if digits[slot - first] + 1 < graph.labels[graph.scope[slot]]:
+            digits[slot - first] += 1
+            return entry + graph.stride[slot], True
+        entry -= graph.stride[slot] * digits[slot - first]
+        digits[slot - first] = 0
+    return entry, False
+
+
+@step
+def slots_of(graph: FactorGraph, node: int) -> Array:
+    return graph.slots[graph.slot_start[node] : graph.slot_start[node + 1]]
+
+
+@step
+def node_part(graph: FactorGraph, values: Array, node: int) -> Array:
+    """The node's share of an array with a value for each label."""
+    return values[graph.label_start[node] : graph.label_start[node + 1]]
+
+
+@step
+def slot_part(graph: FactorGraph, values: Array, slot: int) -> Array:
+    """The slot's share of an array with a value for each slot and label."""
+    return values[graph.message_start[slot] : graph.message_start[slot + 1]]
+
+
+def table_sizes(graph: FactorGraph) -> Array:
+    """(F,) each factor's number of entries, as floats."""
+    if len(graph.term) == 0:
+        return np.zeros(0)
+    return np.multiply.reduceat(graph.labels[graph.scope].astype(np.float64), graph.scope_start[:-1])

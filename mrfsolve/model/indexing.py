@@ -1,0 +1,43 @@
+"""Ragged arrays: rows of different lengths laid end to end, with an array of their starts."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+
+Arrays = TypeVar("Arrays", bound=tuple)
+
+
+def starts_of(lengths: Array) -> Array:
+    """(R + 1,) where each row starts, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def spans(firsts: Array, lengths: Array) -> Array:
+    """The indices first, first + 1, ... of every span, end to end."""
+    starts = starts_of(lengths)
+    return np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+
+
+def row_members(starts: Array, rows: Array) -> Array:
+    """The flat indices of everything in the given rows."""
+    return spans(starts[rows], starts[rows + 1] - starts[rows])
+
+
+def reduce_rows(operation: np.ufunc, values: Array, starts: Array) -> Array:
+    """The operation over each row. No row may be empty."""
+    return operation.reduceat(values, starts[:-1]) if len(values) else values
+
+
+def frozen(array: Array) -> Array:
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def all_frozen(arrays: Arrays) -> Arrays:
+    """The NamedTuple with its arrays read-only. Numba compiles writable arrays apart, so none is left."""
+    return type(arrays)(*(frozen(field) if isinstance(field, np.ndarray) else field for field in arrays))

@@ -1,0 +1,59 @@
+"""Lattices: nodes on a grid of any dimension, joined at fixed offsets by one shared term."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.model.factors import Factors
+from mrfsolve.model.indexing import all_frozen
+
+
+class Links(NamedTuple):
+    """Link k joins each node to node + strides[k], wherever its weight is not 0."""
+
+    strides: Array  # (K,) positive
+    backwards: Array  # (K,) true where the term's rows belong to the later node
+    weights: Array  # (K, N) float32 or float64, indexed by the earlier node
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    shape: tuple[int, ...]
+    offsets: Array  # (K, D) from the earlier node to the later one
+    links: Links
+    mask: Array | None = None  # (N,) the cells that are nodes; the others cost nothing and have no edges
+
+    def to_factors(self) -> Factors:
+        link, earlier = np.nonzero(self.links.weights)
+        edges = np.stack([earlier, earlier + self.links.strides[link]], axis=1)
+        edges = np.where(self.links.backwards[link, None], edges[:, ::-1], edges)
+        return Factors.of_edges(edges, np.zeros(len(edges), np.int64), self.links.weights[link, earlier])
+
+
+def overlap(shape: Sequence[int], offset: Sequence[int]) -> tuple[slice, ...]:
+    """The cells that have a cell at this offset from them."""
+    return tuple(
+        slice(max(0, -move), max(0, size - max(0, move))) for size, move in zip(shape, offset, strict=True)
+    )
+
+
+def build_lattice(
+    shape: tuple[int, ...], offsets: Array, weights: Sequence[Array], dtype: type, mask: Array | None
+) -> Lattice:
+    """weights[k] covers overlap(shape, offsets[k]), and is indexed by each edge's first node."""
+    cell_strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+    used = np.flatnonzero((np.abs(offsets) < shape).all(axis=1))
+    backwards = offsets[used] @ cell_strides < 0
+    forwards = np.where(backwards[:, None], -offsets[used], offsets[used])
+    spread: Array = np.zeros((len(used), *shape), dtype)
+    for link, offset in enumerate(forwards):
+        earlier = overlap(shape, offset)
+        spread[link][earlier] = weights[used[link]]
+        if mask is not None:
+            spread[link][earlier][~(mask[earlier] & mask[overlap(shape, -offset)])] = 0
+    links = Links(forwards @ cell_strides, backwards, spread.reshape(len(used), math.prod(shape)))
+    return Lattice(shape, forwards, all_frozen(links), None if mask is None else mask.reshape(-1))

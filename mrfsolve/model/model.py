@@ -1,0 +1,175 @@
+"""The Model: a sum of cost tables over discrete nodes."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import Array
+from mrfsolve.model import arrays
+from mrfsolve.model.energy import factor_energy, lattice_energy
+from mrfsolve.model.factors import FactorGraph, Factors, build_factor_graph
+from mrfsolve.model.indexing import frozen
+from mrfsolve.model.lattice import Lattice
+from mrfsolve.model.names import Names, find_label, find_node
+from mrfsolve.model.terms import Terms
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Build one with `mrfsolve.read` or a `from_` method. Lower energy is better, and `inf` forbids."""
+
+    labels: Array  # (N,) each node's number of labels
+    unary: Array  # a cost for each node and label, end to end: int32, float32 or float64
+    terms: Terms
+    structure: Factors | Lattice
+    constant: float = 0.0
+    names: Names | None = None
+    evidence: Mapping[int, int] = field(default_factory=dict)  # node index to label index
+    evidence_file: str | None = None
+    read_seconds: float = 0.0
+
+    @classmethod
+    def from_grid(
+        cls,
+        unary: ArrayLike,
+        pairwise: ArrayLike,
+        horizontal: ArrayLike | None = None,
+        vertical: ArrayLike | None = None,
+    ) -> "Model":
+        """unary (H, W, L) and pairwise (L, L), with weights horizontal (H, W - 1) and vertical (H - 1, W)."""
+        return cls(*arrays.grid_parts(unary, pairwise, horizontal, vertical))
+
+    @classmethod
+    def from_lattice(
+        cls,
+        unary: ArrayLike,
+        pairwise: ArrayLike,
+        offsets: ArrayLike,
+        weights: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+    ) -> "Model":
+        """unary (..., L), pairwise (L, L), offsets (K, D), weights (K, ...) and a mask of the nodes that exist."""
+        return cls(*arrays.lattice_parts(unary, pairwise, offsets, weights, mask))
+
+    @classmethod
+    def from_arrays(
+        cls, unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike, weights: ArrayLike | None = None
+    ) -> "Model":
+        """unary (N, L), edges (E, 2), pairwise (L, L) or (E, L, L), and weights (E,)."""
+        return cls(*arrays.edge_list_parts(unary, edges, pairwise, weights))
+
+    @classmethod
+    def from_networkx(cls, graph: "networkx.Graph") -> "Model":
+        """Nodes carry `unary`; edges carry `pairwise` and, unless it is symmetric, `nodes=(first, second)`."""
+        from mrfsolve.model.graph_view import model_from_graph
+
+        return model_from_graph(graph)
+
+    @cached_property
+    def graph(self) -> "networkx.Graph":
+        """The model as `from_networkx` reads it. Changing the graph does not change the model."""
+        from mrfsolve.model.graph_view import graph_from_model
+
+        return graph_from_model(self)
+
+    @property
+    def node_count(self) -> int:
+        return len(self.labels)
+
+    @property
+    def lattice(self) -> Lattice | None:
+        return self.structure if isinstance(self.structure, Lattice) else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a labelling."""
+        return self.lattice.shape if self.lattice else (self.node_count,)
+
+    @cached_property
+    def uniform_labels(self) -> int:
+        """The number of labels if every node has the same, else 0."""
+        if self.node_count and (self.labels.strides == (0,) or self.labels.min() == self.labels.max()):
+            return int(self.labels[0])
+        return 0
+
+    @cached_property
+    def factors(self) -> Factors:
+        return self.structure.to_factors() if isinstance(self.structure, Lattice) else self.structure
+
+    @cached_property
+    def flat(self) -> FactorGraph:
+        return build_factor_graph(self.labels, self.unary, self.factors, self.terms)
+
+    @property
+    def size(self) -> int:
+        """About how many numbers one pass over the model reads, counting a shared term once."""
+        structure = self.structure
+        links = structure.links.weights.size if isinstance(structure, Lattice) else len(structure.nodes)
+        return len(self.unary) + links + len(self.terms.values)
+
+    def energy(self, labelling: ArrayLike) -> float:
+        """The energy of a labelling of label indices; `inf` if it contradicts the evidence."""
+        labels = self.checked_labelling(labelling, "labelling", free_allowed=False)
+        if any(labels[node] != label for node, label in self.evidence.items()):
+            return np.inf
+        return self.score(labels)
+
+    def score(self, labelling: Array) -> float:
+        """The sum of the tables, for a flat int32 labelling that is known to be in range."""
+        if isinstance(self.structure, Lattice):
+            return lattice_energy(
+                self.unary, self.terms, self.structure.links, self.constant, frozen(labelling)
+            )
+        return factor_energy(
+            self.labels, self.unary, self.terms, self.structure, self.constant, frozen(labelling)
+        )
+
+    def checked_labelling(self, given: ArrayLike, name: str, free_allowed: bool) -> Array:
+        """A flat int32 copy, with masked cells at 0."""
+        labelling = arrays.whole_numbers(given, name)
+        if labelling.shape not in (self.shape, (self.node_count,)):
+            raise InputError(
+                f"{name} has shape {labelling.shape}, but the model's nodes have shape {self.shape}"
+            )
+        labelling = labelling.reshape(-1)
+        if self.lattice and self.lattice.mask is not None:
+            labelling = np.where(self.lattice.mask, labelling, 0)
+        bad = (labelling < (-1 if free_allowed else 0)) | (labelling >= self.labels)
+        if bad.any():
+            node = int(bad.argmax())
+            raise InputError(
+                f"{name} gives node {self.node_name(node)} label {labelling[node]}, "
+                f"but its labels are 0 to {self.labels[node] - 1}"
+            )
+        return labelling.astype(np.int32)
+
+    def with_evidence(self, observed: Mapping[Any, Any]) -> "Model":
+        """The model with these nodes observed too. Nodes and labels go by name where they have names."""
+        return replace(self, evidence={**self.evidence, **self.indices_of(observed)})
+
+    def indices_of(self, assignment: Mapping[Any, Any]) -> dict[int, int]:
+        nodes = {find_node(self.names, self.node_count, node): label for node, label in assignment.items()}
+        return {node: find_label(self.names, node, self.labels[node], label) for node, label in nodes.items()}
+
+    def node_name(self, node: int) -> Hashable:
+        return node if self.names is None else self.names.nodes[node]
+
+    def label_name(self, node: int, label: int) -> Hashable:
+        known = None if self.names is None else self.names.labels[node]
+        return label if known is None else known[label]
+
+    def __repr__(self) -> str:
+        kind = (
+            "x".join(map(str, self.shape)) + " lattice"
+            if self.lattice
+            else f"{len(self.factors.term)} factors"
+        )
+        return f"<Model: {self.node_count} nodes, up to {self.labels.max(initial=0)} labels, {kind}>"

@@ -1,0 +1,172 @@
+"""A pairwise model as nodes with arcs, for the kernels that work at image scale.
+
+A lattice finds its arcs by index arithmetic and any other graph looks them up. Kernels use only the
+functions at the end of this file, so one source serves both. Each edge is two arcs, twins of each other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.kernels import Array, by_type, kernel, sized_for, step
+from mrfsolve.model.indexing import all_frozen, starts_of
+from mrfsolve.model.model import Model
+
+MAX_ARCS = 2**31 - 1
+
+
+class GridArcs(NamedTuple):
+    """A node's arc 2k goes forwards along link k, and arc 2k + 1 backwards. Arcs of weight 0 lead nowhere real."""
+
+    sides: tuple[int, ...]  # only its length matters: the degree, which the compiler then knows
+    moves: Array  # (2K,) from a node to each neighbour
+    holds_rows: Array  # (2K,) whether the arc's own node is the term's first
+    weights: Array  # (K * N,) by edge
+    nodes: int
+    labels: int
+    reach: int  # the largest move
+
+
+class ListedArcs(NamedTuple):
+    start: Array  # (N + 1,)
+    heads: Array  # (A,) uint32
+    twins: Array  # (A,) uint32
+    slots: Array  # (A,) uint32: twice the edge, plus 1 if the arc's own node is the term's second
+    weights: Array  # (E,)
+    term: Array  # (E,)
+    label_start: Array  # (N + 1,)
+    nodes: int
+    reach: int  # 0: no arc leads outside the nodes
+
+
+Arcs = GridArcs | ListedArcs
+
+
+def arcs_of(model: Model) -> Arcs:
+    if model.lattice and len(model.lattice.links.strides):
+        strides, backwards, weights = model.lattice.links
+        sides, moves = (0,) * (2 * len(strides)), np.stack([strides, -strides], axis=1).reshape(-1)
+        holds_rows = np.stack([~backwards, backwards], axis=1).reshape(-1)
+        _check_count(len(sides) * (model.node_count + 2 * int(strides.max())))
+        sizes = model.node_count, model.uniform_labels, int(strides.max())
+        return all_frozen(GridArcs(sides, moves, holds_rows, weights.reshape(-1), *sizes))
+    factors = model.factors
+    if not factors.is_pairwise:
+        raise SolverDeclined("the model has factors over three or more nodes")
+    _check_count(len(factors.nodes))
+    start = starts_of(np.bincount(factors.nodes, minlength=model.node_count))
+    heads, twins, slots = np.empty((3, len(factors.nodes)), np.uint32)
+    with sized_for(4 * len(heads)):
+        _list_arcs(factors.nodes, start.astype(np.uint32), heads, twins, slots)
+    label_start = starts_of(model.labels)
+    return all_frozen(
+        ListedArcs(start, heads, twins, slots, factors.weight, factors.term, label_start, model.node_count, 0)
+    )
+
+
+def arc_count(arcs: Arcs) -> int:
+    return len(arcs.heads) if isinstance(arcs, ListedArcs) else len(arcs.sides) * arcs.nodes
+
+
+def largest_degree(arcs: Arcs) -> int:
+    return int(np.diff(arcs.start).max(initial=0)) if isinstance(arcs, ListedArcs) else len(arcs.sides)
+
+
+def _check_count(arcs: int) -> None:
+    if arcs > MAX_ARCS:
+        raise SolverDeclined(f"the model has {arcs // 2} edges, and the limit is {MAX_ARCS // 2}")
+
+
+@kernel
+def _list_arcs(ends: Array, next_free: Array, heads: Array, twins: Array, slots: Array) -> None:
+    for slot in range(0, len(ends), 2):
+        first, second = ends[slot], ends[slot + 1]
+        out, back = next_free[first], next_free[second]
+        next_free[first] += 1
+        next_free[second] += 1
+        heads[out], twins[out], slots[out] = second, back, slot
+        heads[back], twins[back], slots[back] = first, out, slot + 1
+
+
+@step
+def _grid_span(arcs: GridArcs, node: int) -> tuple[int, int]:
+    return node * len(arcs.sides), len(arcs.sides)
+
+
+@step
+def _listed_span(arcs: ListedArcs, node: int) -> tuple[int, int]:
+    first = arcs.start[np.uint64(node)]
+    return first, arcs.start[np.uint64(node + 1)] - first
+
+
+@step
+def _grid_across(arcs: GridArcs, node: int, arc: int) -> tuple[int, int]:
+    side = arc - node * len(arcs.sides)
+    head = node + arcs.moves[np.uint64(side)]
+    return head, head * len(arcs.sides) + (side ^ 1)
+
+
+@step
+def _listed_across(arcs: ListedArcs, node: int, arc: int) -> tuple[int, int]:
+    return np.int64(arcs.heads[np.uint64(arc)]), np.int64(arcs.twins[np.uint64(arc)])  # type: ignore[return-value]
+
+
+@step
+def _grid_edge(arcs: GridArcs, node: int, arc: int) -> tuple[int, float, bool]:
+    side = arc - node * len(arcs.sides)
+    earlier = node + arcs.moves[np.uint64(side)] if side & 1 else node
+    edge = (side >> 1) * arcs.nodes + earlier
+    weight = np.float64(arcs.weights[np.uint64(edge)]) if earlier >= 0 else np.float64(0)
+    return edge, weight, arcs.holds_rows[np.uint64(side)]
+
+
+@step
+def _listed_edge(arcs: ListedArcs, node: int, arc: int) -> tuple[int, float, bool]:
+    slot = np.int64(arcs.slots[np.uint64(arc)])
+    return slot >> 1, arcs.weights[np.uint64(slot >> 1)], slot & 1 == 0  # type: ignore[return-value]
+
+
+@step
+def _grid_leads_on(arcs: GridArcs, node: int, arc: int) -> bool:
+    return (arc - node * len(arcs.sides)) & 1 == 0
+
+
+@step
+def _listed_leads_on(arcs: ListedArcs, node: int, arc: int) -> bool:
+    return arcs.heads[np.uint64(arc)] > node
+
+
+@step
+def _grid_term(arcs: GridArcs, edge: int) -> int:
+    return 0
+
+
+@step
+def _listed_term(arcs: ListedArcs, edge: int) -> int:
+    return arcs.term[np.uint64(edge)]
+
+
+@step
+def _grid_labels(arcs: GridArcs, node: int) -> tuple[int, int]:
+    return node * arcs.labels, arcs.labels
+
+
+@step
+def _listed_labels(arcs: ListedArcs, node: int) -> tuple[int, int]:
+    first = arcs.label_start[np.uint64(node)]
+    return first, arcs.label_start[np.uint64(node + 1)] - first
+
+
+# (arcs, node) -> its first arc and its number of arcs
+arc_span = by_type({GridArcs: _grid_span, ListedArcs: _listed_span})
+# (arcs, node, arc) -> the node at the other end, and the twin arc
+across = by_type({GridArcs: _grid_across, ListedArcs: _listed_across})
+# (arcs, node, arc) -> the edge, its weight (0 if there is none), and whether the node holds the term's rows
+edge_of = by_type({GridArcs: _grid_edge, ListedArcs: _listed_edge})
+# (arcs, node, arc) -> whether the other end is a later node
+leads_on = by_type({GridArcs: _grid_leads_on, ListedArcs: _listed_leads_on})
+# (arcs, edge) -> its term
+term_of = by_type({GridArcs: _grid_term, ListedArcs: _listed_term})
+# (arcs, node) -> its first place among the unaries, and its number of labels
+label_span = by_type({GridArcs: _grid_labels, ListedArcs: _listed_labels})

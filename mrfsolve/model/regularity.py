@@ -1,0 +1,134 @@
+"""Finding the lattice, and the one shared term, in a model that came as a list of factors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.model.arrays import EXACT_IN_FLOAT32, terms_of
+from mrfsolve.model.factors import Factors
+from mrfsolve.model.indexing import all_frozen
+from mrfsolve.model.lattice import Lattice, Links
+from mrfsolve.model.model import Model
+from mrfsolve.model.terms import TABLE, TEXT_ROUNDING
+
+MAX_LINKS = 32
+MIN_DENSITY = 0.3  # the share of a lattice's edges that must exist
+
+
+@dataclass(frozen=True, eq=False)
+class Rewriting:
+    """The same nodes and labels. Each labelling's energy here is lower by 0 to `slack`."""
+
+    model: Model
+    slack: float = 0.0
+
+    def lift(self, labelling: Array, into: Array) -> None:
+        into[:] = labelling
+
+    def project(self, labelling: Array) -> Array:
+        return labelling
+
+    def spread(self, values: Array, at_fixed: float, into: Array, label_start: Array) -> None:
+        into[:] = values
+
+
+def has_one_term(model: Model) -> bool:
+    return (
+        bool(model.uniform_labels)
+        and len(model.terms.form) == 1
+        and (bool(model.lattice) or model.factors.is_pairwise)
+    )
+
+
+def regularise(model: Model) -> Rewriting | None:
+    """The model with one term, on a lattice if it has one; None if that changes nothing."""
+    if (
+        model.lattice
+        or not model.uniform_labels
+        or not model.factors.is_pairwise
+        or not len(model.terms.form)
+    ):
+        return None
+    found = Rewriting(model) if has_one_term(model) else _with_one_term(model)
+    if found is None:
+        return None
+    lattice = _find_lattice(found.model.factors, model.node_count)
+    if lattice is None:
+        return None if found.model is model else found
+    return replace(found, model=replace(found.model, structure=lattice))
+
+
+def _with_one_term(model: Model) -> Rewriting | None:
+    """Write each term as an offset plus a multiple of one of them."""
+    terms, factors = model.terms, model.factors
+    if (
+        np.ptp(np.diff(terms.start))
+        or len(np.unique(terms.form == TABLE)) > 1
+        or np.isinf(terms.values).any()
+    ):
+        return None
+    rows = terms.values.reshape(len(terms.form), -1)
+    offsets, spans = rows.min(axis=1), np.ptp(rows, axis=1)
+    if not spans.any() or (factors.weight < 0).any():
+        return None
+    widest = int(spans.argmax())
+    base = rows[widest] - offsets[widest]
+    whole = spans[widest] < 2**53 and (base == np.floor(base)).all()
+    unit = np.gcd.reduce(base.astype(np.int64)) if whole else base[base > 0].min()
+    scales = spans / spans[widest] * unit
+    scales = np.where(np.abs(scales - np.rint(scales)) < 1e-12 * scales, np.rint(scales), scales)
+    for count in (8, len(rows)):  # a few rows are enough to refuse most models
+        misses = rows[:count] - offsets[:count, None] - scales[:count, None] * (base / unit)
+        if (np.ptp(misses, axis=1) > TEXT_ROUNDING * spans[:count]).any():
+            return None
+    uses = np.bincount(factors.term, factors.weight, len(rows))
+    labels = model.uniform_labels
+    table = (terms.table(widest, (labels, labels)) - offsets[widest]) / unit
+    weights = factors.weight * scales[factors.term]
+    edges = Factors.of_edges(
+        factors.nodes.reshape(-1, 2)[weights != 0],
+        np.zeros(np.count_nonzero(weights), np.int64),
+        weights[weights != 0],
+    )
+    constant = model.constant + float(np.sum(uses * (offsets + misses.min(axis=1))))
+    shared = replace(model, terms=terms_of(table)[0], structure=edges, constant=constant)
+    return Rewriting(shared, float(np.sum(uses * np.ptp(misses, axis=1))))
+
+
+def _find_lattice(factors: Factors, nodes: int) -> Lattice | None:
+    first, second = factors.nodes[::2], factors.nodes[1::2]
+    if len(np.unique(second[:1000] - first[:1000])) > MAX_LINKS:
+        return None
+    moves = second - first
+    signed = np.flatnonzero(np.bincount(moves + nodes)) - nodes
+    if len(signed) > MAX_LINKS or len(moves) < MIN_DENSITY * len(signed) * nodes:
+        return None
+    link, earlier = np.searchsorted(signed, moves), np.minimum(first, second)
+    narrow = (
+        np.abs(factors.weight).max() <= EXACT_IN_FLOAT32
+        and (factors.weight.astype(np.float32) == factors.weight).all()
+    )
+    weights: Array = np.zeros((len(signed), nodes), np.float32 if narrow else np.float64)
+    weights[link, earlier] = factors.weight
+    if np.count_nonzero(weights) < len(moves):  # parallel edges
+        return None
+    strides = np.abs(signed)
+    return Lattice(*_find_rows(strides, weights), all_frozen(Links(strides, signed < 0, weights)))
+
+
+def _find_rows(strides: Array, weights: Array) -> tuple[tuple[int, ...], Array]:
+    """The shape with the longest rows that no edge wraps round, and the links as offsets in it."""
+    nodes = weights.shape[1]
+    for width in sorted(
+        {int(stride) for stride in strides if nodes % stride == 0 and stride > 1}, reverse=True
+    ):
+        down = np.rint(strides / width).astype(np.int64)
+        offsets = np.stack([down, strides - down * width], axis=1)
+        wrapping = [
+            plane.reshape(-1, width)[:, slice(width - along, None) if along >= 0 else slice(-along)]
+            for plane, along in zip(weights, offsets[:, 1], strict=True)
+        ]
+        if not any(edges.any() for edges in wrapping):
+            return (nodes // width, width), offsets
+    return (nodes,), strides[:, None]

@@ -1,0 +1,148 @@
+"""The size of a model's costs, which decides what counts as rounding error and what counts as proof."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.kernels.arithmetic import EPSILON, add_carefully, settled
+from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
+from mrfsolve.model.model import Model
+
+PROOF_TOLERANCE = 1e-7
+EXACT_SUMS_BELOW = 2.0**53
+
+
+class Survey(NamedTuple):
+    floor: float  # the sum of the tables' minima: no energy is lower
+    floor_magnitude: float  # the sum of their absolute values
+    spread: float  # the sum of the tables' finite ranges: no finite energy exceeds floor + spread
+    largest: float  # the largest magnitude of any finite cost
+    tables: int
+    whole: bool  # every finite cost is a whole number
+
+
+class Scale:
+    """Everything is worked out when first asked for: a proof that is exact needs none of it."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @cached_property
+    def survey(self) -> Survey:
+        model = self._model
+        facts = *model.terms.extremes(), model.terms.granules()
+        with sized_for(model.size):
+            labels = model.labels[:1] if model.uniform_labels else model.labels
+            parts = [_survey_nodes(frozen(labels), model.unary)]
+            if model.lattice:
+                parts.append(
+                    _survey_factors(model.lattice.links.weights.reshape(-1), frozen(np.zeros(1, int)), *facts)
+                )
+            else:
+                parts.append(_survey_factors(model.factors.weight, model.factors.term, *facts))
+        parts.append((model.constant, abs(model.constant), 0.0, 0.0, 0, float(model.constant).is_integer()))
+        floors, magnitudes, spreads, largest, tables, whole = zip(*parts, strict=True)
+        return Survey(
+            math.fsum(floors),
+            float(sum(magnitudes)),
+            float(sum(spreads)),
+            float(max(largest)),
+            int(sum(tables)),
+            all(whole),
+        )
+
+    def magnitude(self, energy: Array | float) -> Array | float:
+        """No labelling of this energy has terms whose absolute values add up to more."""
+        return np.abs(energy - self.survey.floor) + self.survey.floor_magnitude
+
+    @property
+    def highest_finite(self) -> float:
+        """No finite energy is above this."""
+        survey = self.survey
+        return survey.floor + survey.spread + 1e-9 * (survey.spread + survey.floor_magnitude)
+
+    @property
+    def forbidding(self) -> float:
+        """A finite cost that can stand in for `inf`: whatever pays it is well above `highest_finite`."""
+        return 2 * (self.highest_finite - self.survey.floor) or 1.0 if self.survey.floor < math.inf else 1.0
+
+    def is_exact(self, energy: Array | float) -> Array:
+        """Whether sums near this energy are free of rounding."""
+        return np.less(self.magnitude(energy), EXACT_SUMS_BELOW) & self.survey.whole
+
+    def rounding(self, energy: Array | float, additions: int | None = None) -> Array:
+        """The most that a plain sum of one labelling's terms can miss this energy by."""
+        if not math.isfinite(self.survey.floor):
+            return np.zeros_like(energy)
+        count = self.survey.tables + 8 if additions is None else additions
+        error = EPSILON * count * self.magnitude(energy)
+        return np.where(self.is_exact(energy) | np.isinf(energy), 0.0, error)
+
+    @cached_property
+    def typical_spread(self) -> float:
+        """The number of tables times the median of their non-zero ranges."""
+        model = self._model
+        starts = starts_of(model.labels)
+        finite = np.where(model.unary < np.inf, model.unary, -np.inf)
+        node_ranges = reduce_rows(np.maximum, finite, starts) - reduce_rows(np.minimum, model.unary, starts)
+        low, high = model.terms.extremes()
+        if model.lattice:
+            factor_ranges = np.abs(model.lattice.links.weights.reshape(-1)) * max(high[0] - low[0], 0.0)
+        else:
+            factor_ranges = np.abs(model.factors.weight) * (high - low)[model.factors.term]
+        ranges = np.concatenate([node_ranges, factor_ranges])
+        ranges = ranges[ranges > 0]
+        if len(ranges) == 0:
+            return 0.0
+        ranges.partition((len(ranges) - 1) // 2)
+        return self.survey.tables * float(ranges[(len(ranges) - 1) // 2])
+
+
+@kernel
+def _survey_nodes(labels: Array, unary: Array) -> tuple[float, float, float, float, int, bool]:
+    """`labels` has one count for each node, or one for all."""
+    floor, lost, magnitude, spread, largest, whole = 0.0, 0.0, 0.0, 0.0, 0.0, True
+    first, nodes = 0, 0
+    while first < len(unary):
+        costs = unary[first : first + labels[min(nodes, len(labels) - 1)]]
+        low, high = np.inf, -np.inf
+        for stored in costs:
+            cost = np.float64(stored)
+            low = cost if cost < low else low
+            high = cost if high < cost < np.inf else high
+            whole &= cost == np.floor(cost)
+        floor, lost = add_carefully(floor, lost, low)
+        magnitude += abs(low)
+        if low < np.inf:
+            spread += high - low
+            largest = max(largest, high, -low)
+        first += len(costs)
+        nodes += 1
+    return settled(floor, lost), magnitude, spread, largest, nodes, whole
+
+
+@kernel
+def _survey_factors(
+    weights: Array, term: Array, term_low: Array, term_high: Array, granules: Array
+) -> tuple[float, float, float, float, int, bool]:
+    """`term` has one entry for each weight, or one for all."""
+    floor, lost, magnitude, spread, largest, whole = 0.0, 0.0, 0.0, 0.0, 0.0, True
+    tables = 0
+    for factor in range(len(weights)):
+        weight, shared = np.float64(weights[factor]), term[min(factor, len(term) - 1)]
+        if weight == 0:
+            continue
+        low, high = weight * term_low[shared], weight * term_high[shared]
+        if weight < 0:
+            low, high = high, low
+        floor, lost = add_carefully(floor, lost, low)
+        magnitude += abs(low)
+        if low < np.inf:
+            spread += high - low
+            largest = max(largest, high, -low)
+        whole &= 0 < granules[shared] and weight * granules[shared] == np.floor(weight * granules[shared])
+        tables += 1
+    return settled(floor, lost), magnitude, spread, largest, tables, whole

@@ -1,0 +1,76 @@
+"""The shape of the factor graph: its components, its cycles, and orders in which to visit it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.factors import FactorGraph
+from mrfsolve.model.indexing import starts_of
+
+
+class Traversal(NamedTuple):
+    """A breadth-first walk of the factor graph, one component after another."""
+
+    order: Array  # (N,) nodes as they were reached
+    reached_by: Array  # (N,) the slot through which each node was reached; -1 for a component's first
+    entered_by: Array  # (F,) the slot through which each factor was reached
+    component: Array  # (N,)
+
+    @property
+    def component_count(self) -> int:
+        return int(self.component.max(initial=-1)) + 1
+
+
+def traverse(graph: FactorGraph, roots: Array | None = None, skipped: Array | None = None) -> Traversal:
+    """Walk from the roots, in turn, until all is reached. Skipped nodes are neither entered nor listed."""
+    nodes = len(graph.labels)
+    walk = Traversal(
+        np.empty(nodes, np.int64), np.full(nodes, -1), np.full(len(graph.term), -1), np.full(nodes, -1)
+    )
+    with sized_for(nodes + 2 * len(graph.scope)):
+        roots = np.arange(nodes) if roots is None else np.append(roots, np.arange(nodes))
+        reached = _walk(graph, roots, np.zeros(nodes, bool) if skipped is None else skipped, walk)
+    return walk._replace(order=walk.order[:reached])
+
+
+@kernel
+def _walk(graph: FactorGraph, roots: Array, skipped: Array, walk: Traversal) -> int:
+    reached, visited, components = 0, 0, 0
+    for root in roots:
+        if walk.component[root] >= 0 or skipped[root]:
+            continue
+        walk.order[reached], walk.component[root] = root, components
+        reached += 1
+        while visited < reached:
+            node = walk.order[visited]
+            visited += 1
+            for entry in graph.slots[graph.slot_start[node] : graph.slot_start[node + 1]]:
+                factor = graph.factor_of[entry]
+                if walk.entered_by[factor] >= 0:
+                    continue
+                walk.entered_by[factor] = entry
+                for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+                    other = graph.scope[slot]
+                    if walk.component[other] < 0 and not skipped[other]:
+                        walk.order[reached], walk.component[other] = other, components
+                        walk.reached_by[other] = slot
+                        reached += 1
+        components += 1
+    return reached
+
+
+def factor_components(graph: FactorGraph, component: Array) -> Array:
+    return component[graph.scope[graph.scope_start[:-1]]]
+
+
+def cycle_counts(graph: FactorGraph, walk: Traversal) -> Array:
+    """For each component, how many slots a spanning tree of it leaves over."""
+    count = walk.component_count
+    links = np.bincount(factor_components(graph, walk.component), np.diff(graph.scope_start) - 1, count)
+    return links.astype(np.int64) - np.bincount(walk.component, minlength=count) + 1
+
+
+def members_by_group(group: Array, count: int) -> list[Array]:
+    """The indices that belong to each of `count` groups, ascending."""
+    return np.split(np.argsort(group, kind="stable"), starts_of(np.bincount(group, minlength=count))[1:-1])

@@ -1,0 +1,1 @@
+"""The solvers, a folder a family, and what runs them."""

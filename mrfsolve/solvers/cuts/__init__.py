@@ -1,0 +1,1 @@
+"""Minimum cuts, and the solvers built on them."""

@@ -1,0 +1,159 @@
+"""The network for a choice, at each node, between two labels: the one problem behind every kind of cut.
+
+Costs are clipped, made submodular and rounded to whole units only ever downwards, so the network's
+minimum is a true bound on the choice's, and equal to it if none of that touches the best labelling.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels.arithmetic import add_carefully, add_in_halves, fill
+from mrfsolve.model.pairs import across, arc_span, edge_of, label_span, leads_on, term_of
+from mrfsolve.model.terms import Terms, origin_of, row_step_of
+from mrfsolve.solvers.cuts.flow import Network, Search, plant, reseat
+
+
+class Units(NamedTuple):
+    per_cost: float  # a power of two
+    edge_clip: float  # no entry counts for more than this above its table's least
+    node_clip: float
+
+
+class Choice(NamedTuple):
+    unary: Array
+    terms: Terms
+    zero: Array  # (N,) each node's label on the source side
+    one: Array  # (N,) and on the sink side
+    units: Units
+
+
+@step
+def node_costs(choice: Choice, network: Network, node: int) -> tuple[float, int]:
+    """What the node's cheaper side costs, and in units what its sink side adds to its source side."""
+    first = label_span(network.arcs, node)[0]
+    zero = np.float64(choice.unary[np.uint64(first + choice.zero[np.uint64(node)])])
+    one = np.float64(choice.unary[np.uint64(first + choice.one[np.uint64(node)])])
+    if zero == one:
+        return zero, 0
+    rise = np.int64(min(abs(one - zero), choice.units.node_clip) * choice.units.per_cost)
+    return (zero, rise) if zero < one else (one, -rise)  # type: ignore[return-value]
+
+
+@step
+def edge_costs(
+    choice: Choice, network: Network, node: int, other: int, edge: int
+) -> tuple[float, float, float, float]:
+    """The unweighted term at sides 00, 01, 10 and 11, for the node that holds its rows and the other."""
+    terms, term = choice.terms, term_of(network.arcs, edge)
+    origin, row_step = origin_of(terms, term), row_step_of(terms, term, label_span(network.arcs, other)[1])
+    zero, one = (
+        origin + row_step * choice.zero[np.uint64(node)],
+        origin + row_step * choice.one[np.uint64(node)],
+    )
+    other_zero, other_one = choice.zero[np.uint64(other)], choice.one[np.uint64(other)]
+    return (
+        terms.values[np.uint64(zero + other_zero)],
+        terms.values[np.uint64(zero + other_one)],
+        terms.values[np.uint64(one + other_zero)],
+        terms.values[np.uint64(one + other_one)],
+    )
+
+
+@step
+def _in_units(units: Units, cost: float, clip: float) -> int:
+    return np.int64((cost if cost < clip else clip) * units.per_cost)  # type: ignore[return-value]
+
+
+@step
+def _add_edge(
+    choice: Choice, network: Network, node: int, arc: int, edge: int, weight: float, holds_rows: bool
+) -> tuple[float, int]:
+    """Give the edge's arcs their room and its nodes their excess. Returns its least cost, and in units its rise to 00."""
+    arcs, units = network.arcs, choice.units
+    other = across(arcs, node, arc)[0]
+    costs = edge_costs(choice, network, node if holds_rows else other, other if holds_rows else node, edge)
+    both_zero, both_one = weight * costs[0], weight * costs[3]
+    cut, cut_back = (
+        weight * (costs[1] if holds_rows else costs[2]),
+        weight * (costs[2] if holds_rows else costs[1]),
+    )
+    low = min(min(both_zero, both_one), min(cut, cut_back))
+    at_zero, at_one = (
+        _in_units(units, both_zero - low, units.edge_clip),
+        _in_units(units, both_one - low, units.edge_clip),
+    )
+    # The cut entries are clipped at twice the others' limit, so that clipping keeps a table submodular.
+    room = _in_units(units, cut - low, 2 * units.edge_clip)
+    room_back = _in_units(units, cut_back - low, 2 * units.edge_clip)
+    at_zero = min(at_zero, room + room_back - at_one)  # truncation, which never makes a move worse
+    room, room_back = room - at_zero, room_back - at_one
+    shift = min(room, 0) - min(room_back, 0)  # moves a negative arc onto the nodes
+
+    offset = arc - arc_span(arcs, node)[0]
+    node += arcs.reach
+    arc = arc_span(arcs, node)[0] + offset
+    other, twin = across(arcs, node, arc)
+    network.room[np.uint64(arc)], network.room[np.uint64(twin)] = room - shift, room_back + shift
+    network.excess[np.uint64(node)] += at_one - at_zero - shift
+    network.excess[np.uint64(other)] += shift
+    return low, at_zero
+
+
+@kernel
+def fill_range(
+    choice: Choice, network: Network, search: Search, start: int, stop: int, reach_to: int
+) -> tuple[float, float, int, int]:
+    """Add the edges from these nodes to later ones, and return their cost with every node on the source side:
+    two floats, and a number of units as its high and low halves. Clipped costs would swamp a plain sum.
+
+    If reach_to is `stop`, this begins a block: its nodes, and the edges within it. Otherwise it joins two
+    solved blocks by the edges that end between `stop` and reach_to.
+    """
+    arcs, begins = network.arcs, reach_to == stop
+    total, lost, high, low = 0.0, 0.0, 0, 0
+    if begins:
+        for node in range(start, stop):
+            cost, rise = node_costs(choice, network, node)
+            network.excess[np.uint64(node + arcs.reach)] = rise
+            total, lost = add_carefully(total, lost, cost)
+            high, low = add_in_halves(high, low, max(-rise, 0))
+        fill(network.room[arc_span(arcs, start + arcs.reach)[0] : first_arc_from(network, stop)], 0)
+    for node in range(start, stop):
+        first, degree = arc_span(arcs, node)
+        for offset in range(degree):
+            if not leads_on(arcs, node, first + offset):
+                continue
+            other = across(arcs, node, first + offset)[0]
+            edge, weight, holds_rows = edge_of(arcs, node, first + offset)
+            if weight != 0 and other < reach_to and (begins or other >= stop):
+                cost, rise = _add_edge(choice, network, node, first + offset, edge, weight, holds_rows)
+                high, low = add_in_halves(high, low, rise)
+                if cost != 0:
+                    total, lost = add_carefully(total, lost, cost)
+                if not begins:
+                    reseat(network, search, node + arcs.reach)
+                    reseat(network, search, other + arcs.reach)
+    if begins:
+        plant(network, search, start + arcs.reach, stop + arcs.reach)
+    return total, lost if total < np.inf else 0.0, high, low
+
+
+@step
+def first_arc_from(network: Network, node: int) -> int:
+    first, degree = arc_span(network.arcs, node - 1 + network.arcs.reach)
+    return first + degree
+
+
+@kernel
+def read_sides(choice: Choice, network: Network, labelling: Array, start: int, stop: int) -> tuple[int, int]:
+    """Label the sink forest `one` and all else `zero`. Returns the total deficit, in halves."""
+    high, low, reach = 0, 0, network.arcs.reach
+    for node in range(start, stop):
+        place = np.uint64(node)
+        labelling[place] = (
+            choice.one[place] if network.depth[np.uint64(node + reach)] < 0 else choice.zero[place]
+        )
+        high, low = add_in_halves(high, low, max(-np.int64(network.excess[np.uint64(node + reach)]), 0))
+    return high, low

@@ -1,0 +1,150 @@
+"""Solving choices on one model: in blocks that fit the cache, on several threads, then joined."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, sized_for
+from mrfsolve.kernels.arithmetic import from_halves
+from mrfsolve.kernels.threads import each_on_threads, over_ranges
+from mrfsolve.model.indexing import frozen
+from mrfsolve.model.model import Model
+from mrfsolve.model.pairs import Arcs, ListedArcs, largest_degree
+from mrfsolve.solvers.cuts.choice import Choice, Units, fill_range, read_sides
+from mrfsolve.solvers.cuts.flow import (
+    DEPTH_LIMIT,
+    WAITING,
+    Search,
+    maximise,
+    network_bytes,
+    new_network,
+    new_search,
+    part_at,
+)
+from mrfsolve.solvers.run import SLICE, Run
+
+import os
+
+BLOCK_NODES = int(os.environ.get("BN", 2**16))
+JD = int(os.environ.get("JD", 1))
+BLOCK_ROWS = int(os.environ.get("BR", 32))  # a block is at least this many times as long as the longest arc
+
+
+class EdgeSizes(NamedTuple):
+    largest_range: float  # of any edge's finite costs
+    has_forbidden: bool
+    whole: bool  # all costs, the unaries too
+
+
+def edge_sizes(model: Model, arcs: Arcs) -> EdgeSizes:
+    low, high = model.terms.extremes()
+    ranges = np.maximum(high - low, 0)
+    if isinstance(arcs, ListedArcs) and len(ranges) > 1:
+        largest = np.abs(arcs.weights * ranges[arcs.term]).max(initial=0)
+    else:
+        largest = max(arcs.weights.max(initial=0), -arcs.weights.min(initial=0)) * ranges.max(initial=0)
+    whole = all(map(are_whole, (model.terms.values, arcs.weights, model.unary))) and model.constant % 1 == 0
+    return EdgeSizes(float(largest), bool(np.isinf(model.terms.values).any()), whole)
+
+
+def are_whole(costs: Array) -> bool:
+    pieces = (
+        costs[first : first + 2**16] for first in range(0, len(costs), 2**16)
+    )  # each stays in the cache
+    return costs.dtype.kind == "i" or all((piece == np.floor(piece)).all() for piece in pieces)
+
+
+def choose_units(arcs: Arcs, edge_clip: float, whole: bool) -> tuple[Units, Any]:
+    """The finest units, and the narrowest type, in which no node's excess can overflow."""
+    edge_clip = edge_clip or 1.0
+    # A node whose labels differ by more than all that its edges can carry takes the cheaper in any case.
+    node_clip = 4 * edge_clip * (largest_degree(arcs) + 1)
+    if whole and 4 * node_clip < 2**62:
+        return Units(
+            1.0, math.ceil(edge_clip) * 1.0, math.ceil(node_clip) * 1.0
+        ), np.int32 if 4 * node_clip < 2**31 else np.int64
+    return Units(2.0 ** min(1000, math.floor(math.log2(2**59 / node_clip))), edge_clip, node_clip), np.int64
+
+
+class Cutter:
+    def __init__(self, model: Model, arcs: Arcs, edge_clip: float, whole: bool, run: Run) -> None:
+        units, dtype = choose_units(arcs, edge_clip, whole)
+        self.is_exact = whole and units.per_cost == 1
+        run.require_memory(network_bytes(arcs, dtype), "the flow network")
+        self.model = model
+        self.units = units
+        self.network = new_network(arcs, dtype)
+        self.threads = run.threads
+        self.search = new_search(arcs.nodes)
+        self._tallies: list[tuple[float, float, int, int]] = []
+        blocks = arcs.nodes // max(BLOCK_NODES, BLOCK_ROWS * arcs.reach) if arcs.reach else 1
+        # The blocks do not depend on the number of threads, so neither does the labelling.
+        blocks = 1 << max(
+            blocks.bit_length() - 1, int(arcs.reach > 0 and arcs.nodes >= max(2**14, 8 * arcs.reach))
+        )
+        self._cuts = [
+            arcs.nodes * block // blocks // max(1, arcs.reach) * max(1, arcs.reach) for block in range(blocks)
+        ]
+        self._cuts.append(arcs.nodes)
+
+    def solve(self, zero: Array, one: Array, should_stop: Callable[[], bool]) -> bool:
+        """Cut the choice between these two labellings. False if stopped, when no bound is known."""
+        self.choice = Choice(self.model.unary, self.model.terms, frozen(zero), frozen(one), self.units)
+        self._tallies = []
+        cuts, reach = self._cuts, self.network.arcs.reach
+        for boundary in cuts[1:-1]:
+            part_at(self.network, boundary)
+        jobs = [(start, start, stop, stop) for start, stop in pairwise(cuts)]
+        with sized_for(20 * self.model.size):
+            while jobs:
+                if not all(
+                    each_on_threads(
+                        [partial(self._solve_range, *job, should_stop) for job in jobs], self.threads
+                    )
+                ):
+                    return False
+                pairs = zip(cuts[::2], cuts[1::2], cuts[2::2], strict=False)
+                jobs, cuts = (
+                    [(start, middle - reach, middle, stop) for start, middle, stop in pairs],
+                    cuts[::2],
+                )
+        return True
+
+    def _solve_range(
+        self, first: int, start: int, stop: int, last: int, should_stop: Callable[[], bool]
+    ) -> bool:
+        if first > 0 and should_stop():
+            return False
+        lists = slice(first, last) if last - first < self.network.arcs.nodes else slice(None)
+        search = Search(self.search.queue[lists], self.search.orphans[lists], new_search(0).state)
+        if stop < last:
+            search.state[DEPTH_LIMIT] = JD
+        self._tallies.append(fill_range(self.choice, self.network, search, start, stop, last))
+        return self.finish(search, should_stop)
+
+    def finish(self, search: Search, should_stop: Callable[[], bool]) -> bool:
+        while search.state[WAITING]:
+            maximise(self.network, search, SLICE)
+            if search.state[WAITING] and should_stop():
+                return False
+        return True
+
+    def read(self) -> tuple[Array, int]:
+        """The best labelling, and how many units it gains over the source side."""
+        labelling = np.empty(self.model.node_count, np.int32)
+        with sized_for(len(labelling)):
+            threads = self.threads if len(labelling) > BLOCK_NODES else 1
+            deficits = over_ranges(
+                partial(read_sides, self.choice, self.network, labelling), len(labelling), threads
+            )
+        return labelling, sum(from_halves(*halves) for halves in deficits)
+
+    def cost_after(self, gain: int) -> float:
+        """The network's cost for a labelling that gains this many units over the source side."""
+        units = sum(from_halves(*tally[2:]) for tally in self._tallies) - gain
+        least = [part for tally in self._tallies for part in tally[:2]]
+        return math.fsum([self.model.constant, *least, units / self.units.per_cost])

@@ -1,0 +1,323 @@
+"""Maximum flow by incremental breadth-first search (Goldberg, Hed, Kaplan, Tarjan and Werneck).
+
+There are no terminal arcs: a node with an excess is a root of the source forest, and one with a deficit is
+a root of the sink forest. Three invariants hold between calls, which is what lets a solved network be
+changed, or joined to another, and solved on:
+
+1. A node is a root exactly if its excess is not 0.
+2. Any other forest node has a parent of smaller depth, joined by an arc with room in the forest's direction.
+3. A forest node with such an arc to a node outside its forest is waiting in the queue.
+
+Capacities are whole numbers, so each augmentation makes progress and nothing is rounded.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, routine, step
+from mrfsolve.kernels.arithmetic import fill
+from mrfsolve.model.pairs import Arcs, across, arc_count, arc_span, largest_degree
+
+ROOT, ORPHAN = -1, -2
+HEAD, WAITING, LEFT_IN_PASS, DEPTH_LIMIT = range(4)
+POOL = 24  # nodes that hand their excess to one of them before the search begins
+UNREACHED = 2**30
+
+
+class Network(NamedTuple):
+    """Model node i is node i + arcs.reach here: idle nodes at both ends spare a lattice any range checks."""
+
+    arcs: Arcs
+    room: Array  # residual capacity of each arc
+    excess: Array  # what label 1 costs over label 0; an arc is paid for if its tail is 0 and its head 1
+    depth: Array  # positive in the source forest, negative in the sink forest, 0 in neither
+    parent: Array  # the arc to the parent, ROOT or ORPHAN
+    is_waiting: Array
+
+
+class Search(NamedTuple):
+    """The work lists for one range of nodes. Searches on ranges that no arc joins may run at once."""
+
+    queue: Array  # a ring
+    orphans: Array  # a ring
+    state: Array  # HEAD and WAITING of the queue, LEFT_IN_PASS, DEPTH_LIMIT
+
+
+def new_network(arcs: Arcs, dtype: Any) -> Network:
+    nodes = arcs.nodes + 2 * arcs.reach
+    room = np.zeros(arc_count(arcs) + 2 * arcs.reach * largest_degree(arcs) * (arcs.reach > 0), dtype)
+    network = Network(
+        arcs, room, np.zeros(nodes, dtype), *np.zeros((2, nodes), np.int32), np.zeros(nodes, bool)
+    )
+    network.parent[: arcs.reach] = ROOT
+    return network
+
+
+def part_at(network: Network, node: int) -> None:
+    """Forget what an earlier solve left on either side of a lattice's block boundary."""
+    near = slice(node, node + 2 * network.arcs.reach)
+    network.room.reshape(len(network.excess), -1)[near] = 0
+    network.parent[near] = ROOT
+
+
+def network_bytes(arcs: Arcs, dtype: Any) -> int:
+    return (arc_count(arcs) + arcs.nodes) * np.dtype(dtype).itemsize + 17 * arcs.nodes
+
+
+def new_search(nodes: int) -> Search:
+    return Search(*np.empty((2, nodes + POOL), np.uint32), np.array([0, 0, 0, 1] + [0] * 12))
+
+
+@step
+def _at(index: int) -> Any:
+    """An index that numba need not test for being negative."""
+    return np.uint64(index)
+
+
+@step
+def _inward(side: int, arc: int, twin: int) -> Any:
+    """Of an arc and its twin, the one that the forest on this side needs room on to reach the arc's node."""
+    return _at(twin if side > 0 else arc)
+
+
+@step
+def wake(network: Network, search: Search, node: int) -> None:
+    if not network.is_waiting[_at(node)]:
+        network.is_waiting[_at(node)] = True
+        place = search.state[HEAD] + search.state[WAITING]
+        search.queue[_at(place if place < len(search.queue) else place - len(search.queue))] = node
+        search.state[WAITING] += 1
+
+
+@step
+def _next_waiting(network: Network, search: Search) -> int:
+    state = search.state
+    if state[LEFT_IN_PASS] == 0:
+        state[LEFT_IN_PASS] = state[WAITING]
+        state[DEPTH_LIMIT] += 1
+    node = np.int64(search.queue[_at(state[HEAD])])
+    state[HEAD] = state[HEAD] + 1 if state[HEAD] + 1 < len(search.queue) else 0
+    state[WAITING] -= 1
+    state[LEFT_IN_PASS] -= 1
+    network.is_waiting[_at(node)] = False
+    return node  # type: ignore[return-value]
+
+
+@kernel
+def maximise(network: Network, search: Search, budget: int) -> None:
+    push_flow(network, search, budget)
+
+
+@routine
+def push_flow(network: Network, search: Search, budget: int) -> tuple[int, int]:
+    """Push until the queue is empty or the budget is spent. Returns the flow and the work."""
+    flow, work = 0, 0
+    while search.state[WAITING] > 0 and work < budget:
+        node = _next_waiting(network, search)
+        if network.depth[_at(node)] != 0:
+            pushed, steps = _grow(network, search, node)
+            flow += pushed
+            work += steps
+    return flow, work
+
+
+@step
+def _grow(network: Network, search: Search, node: int) -> tuple[int, int]:
+    """Take in the node's free neighbours, and augment wherever it meets the other forest."""
+    side = 1 if network.depth[_at(node)] > 0 else -1
+    first, degree = arc_span(network.arcs, node)
+    flow, work = 0, degree
+    for arc in range(first, first + degree):
+        other, twin = across(network.arcs, node, arc)
+        while network.depth[_at(other)] * side <= 0 and network.room[_inward(side, twin, arc)] > 0:
+            if network.depth[_at(other)] == 0:
+                network.depth[_at(other)] = network.depth[_at(node)] + side
+                network.parent[_at(other)] = twin
+                wake(network, search, other)
+                break
+            pushed, steps = _augment(network, search, node if side > 0 else other, arc if side > 0 else twin)
+            flow += pushed
+            work += steps
+            if network.depth[_at(node)] == 0:
+                return flow, work
+    return flow, work
+
+
+@step
+def _augment(network: Network, search: Search, tail: int, bridge: int) -> tuple[int, int]:
+    head, twin = across(network.arcs, tail, bridge)
+    flow = min(
+        np.int64(network.room[_at(bridge)]), _bottleneck(network, tail, 1), _bottleneck(network, head, -1)
+    )
+    network.room[_at(bridge)] -= flow
+    network.room[_at(twin)] += flow
+    steps = adopt(network, search, 1, _push(network, search, tail, 1, flow))
+    return flow, steps + adopt(network, search, -1, _push(network, search, head, -1, flow))
+
+
+@step
+def _bottleneck(network: Network, node: int, side: int) -> int:
+    narrowest = np.int64(2**62)
+    while network.parent[_at(node)] != ROOT:
+        arc = np.int64(network.parent[_at(node)])
+        node, twin = across(network.arcs, node, arc)
+        narrowest = min(narrowest, np.int64(network.room[_inward(side, arc, twin)]))
+    return min(narrowest, side * np.int64(network.excess[_at(node)]))  # type: ignore[return-value]
+
+
+@step
+def _push(network: Network, search: Search, node: int, side: int, flow: int) -> int:
+    """Send the flow between the node and its root. Returns how many nodes that orphans."""
+    orphans = 0
+    while network.parent[_at(node)] != ROOT:
+        arc = np.int64(network.parent[_at(node)])
+        above, twin = across(network.arcs, node, arc)
+        network.room[_inward(side, twin, arc)] += flow
+        network.room[_inward(side, arc, twin)] -= flow
+        if network.room[_inward(side, arc, twin)] == 0:
+            orphans = _orphan(network, search, node, orphans)
+        node = above
+    network.excess[_at(node)] -= side * flow
+    return _orphan(network, search, node, orphans) if network.excess[_at(node)] == 0 else orphans
+
+
+@step
+def _orphan(network: Network, search: Search, node: int, end: int) -> int:
+    network.parent[_at(node)] = ORPHAN
+    search.orphans[_at(end)] = node
+    return end + 1 if end + 1 < len(search.orphans) else 0
+
+
+@step
+def adopt(network: Network, search: Search, side: int, end: int) -> int:
+    """Find a parent for each orphan: at its old depth, else deeper, else nowhere. Returns the work done."""
+    position, work = 0, 8
+    while position != end:
+        node = np.int64(search.orphans[_at(position)])
+        position = position + 1 if position + 1 < len(search.orphans) else 0
+        shallowest, way_up = _shallowest_neighbour(network, node, side)
+        work += 8
+        if shallowest >= network.depth[_at(node)] * side:
+            end = _orphan_children(network, search, node, end)
+            if shallowest >= search.state[DEPTH_LIMIT]:
+                network.depth[_at(node)] = 0
+                if shallowest < UNREACHED:
+                    _wake_neighbours(network, search, node, side)
+                continue
+            network.depth[_at(node)] = (shallowest + 1) * side
+        network.parent[_at(node)] = way_up
+    return work
+
+
+@step
+def _shallowest_neighbour(network: Network, node: int, side: int) -> tuple[int, int]:
+    first, degree = arc_span(network.arcs, node)
+    shallowest, way_up = UNREACHED, first
+    for offset in range(degree):
+        other, twin = across(network.arcs, node, first + offset)
+        depth = np.int64(network.depth[_at(other)]) * side
+        if (0 < depth) & (depth < shallowest) & (network.room[_inward(side, first + offset, twin)] > 0):
+            shallowest, way_up = depth, first + offset
+    return shallowest, way_up
+
+
+@step
+def _orphan_children(network: Network, search: Search, node: int, end: int) -> int:
+    first, degree = arc_span(network.arcs, node)
+    for offset in range(degree):
+        other, twin = across(network.arcs, node, first + offset)
+        if network.parent[_at(other)] == twin:
+            end = _orphan(network, search, other, end)
+    return end
+
+
+@step
+def _wake_neighbours(network: Network, search: Search, node: int, side: int) -> None:
+    """The node has left the forest on this side, whose nodes may now be able to grow into it."""
+    first, degree = arc_span(network.arcs, node)
+    for offset in range(degree):
+        other, twin = across(network.arcs, node, first + offset)
+        if network.room[_inward(side, first + offset, twin)] > 0 and network.depth[_at(other)] * side > 0:
+            wake(network, search, other)
+
+
+@routine
+def reseat(network: Network, search: Search, node: int) -> None:
+    """Restore the invariants after the node's excess changed, or its arcs gained room."""
+    old, new = np.sign(np.int64(network.depth[node])), np.sign(np.int64(network.excess[node]))
+    orphans = 0
+    if new != 0:
+        if old == -new:
+            orphans = _orphan_children(network, search, node, 0)
+        network.depth[node], network.parent[node] = new, ROOT
+        if old == -new:
+            _wake_neighbours(network, search, node, old)
+    elif old != 0 and network.parent[node] == ROOT:
+        orphans = _orphan(network, search, node, 0)
+    adopt(network, search, old, orphans)
+    wake(network, search, node)
+
+
+@routine
+def plant(network: Network, search: Search, start: int, stop: int) -> None:
+    """Begin the forests on a range of nodes that no arc with room leaves."""
+    excess, depth, parent = network.excess[start:stop], network.depth[start:stop], network.parent[start:stop]
+    for index in range(stop - start):
+        depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
+        parent[index] = ROOT
+    for node in range(start, stop):
+        if network.parent[_at(node)] == ROOT and _meets(network, node, -np.int64(network.depth[_at(node)])):
+            _pool(network, search.orphans, node)
+    for index in range(stop - start):
+        depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
+        parent[index] = ROOT
+    fill(network.is_waiting[start:stop], False)
+    for node in range(start, stop):
+        if _can_grow(network, node):
+            wake(network, search, node)
+
+
+@step
+def _meets(network: Network, node: int, depth: int) -> bool:
+    first, degree = arc_span(network.arcs, node)
+    meets = False
+    for offset in range(degree):
+        meets |= network.depth[_at(across(network.arcs, node, first + offset)[0])] == depth
+    return meets and depth != 0
+
+
+@step
+def _can_grow(network: Network, node: int) -> bool:
+    side = network.depth[_at(node)]
+    first, degree = arc_span(network.arcs, node)
+    differs = False
+    for offset in range(degree):
+        differs |= network.depth[_at(across(network.arcs, node, first + offset)[0])] != side
+    return differs and side != 0
+
+
+@step
+def _pool(network: Network, members: Array, centre: int) -> None:
+    """Gather the excess of the nearest nodes at the centre. Few large roots need far fewer augmentations
+    than many small ones, and are not used up, which would orphan their trees."""
+    members[0], network.parent[_at(centre)] = centre, ORPHAN
+    count, visited = 1, 0
+    while visited < count < POOL:
+        node = np.int64(members[_at(visited)])
+        visited += 1
+        first, degree = arc_span(network.arcs, node)
+        for arc in range(first, first + degree):
+            other, twin = across(network.arcs, node, arc)
+            if count < POOL and (network.room[_at(arc)] > 0) & (network.parent[_at(other)] == ROOT):
+                members[_at(count)], network.parent[_at(other)] = other, twin
+                count += 1
+    for position in range(count - 1, 0, -1):
+        node = np.int64(members[_at(position)])
+        arc = np.int64(network.parent[_at(node)])
+        above, twin = across(network.arcs, node, arc)
+        flow = max(min(network.excess[_at(node)], network.room[_at(arc)]), -network.room[_at(twin)])
+        network.room[_at(arc)] -= flow
+        network.room[_at(twin)] += flow
+        network.excess[_at(node)] -= flow
+        network.excess[_at(above)] += flow

@@ -1,0 +1,35 @@
+"""`graph-cut`: the exact minimum of a submodular model, by one minimum cut."""
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.model.pairs import arcs_of
+from mrfsolve.solvers.cuts.binary import cut
+from mrfsolve.solvers.cuts.submodular import find_swaps
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.parts import condensed, regular
+
+
+def solve(monitor: Monitor) -> None:
+    if cut_if_submodular(monitor):
+        return
+    with condensed(monitor) as part:
+        if part.model.labels.max(initial=0) > 2:
+            raise SolverDeclined("some nodes have more than two labels")
+        if not part.model.factors.is_pairwise:
+            raise SolverDeclined("the model has factors over three or more nodes")
+        if part.model.node_count == 0:
+            part.offer(part.model.labels)
+        elif not cut_if_submodular(part):
+            raise SolverDeclined("a frustrated cycle keeps the model from being submodular")
+
+
+def cut_if_submodular(monitor: Monitor) -> bool:
+    """Solve the model if it is binary, pairwise and submodular, and say whether it is."""
+    model = monitor.model
+    if model.uniform_labels != 2 or not (model.lattice or model.factors.is_pairwise):
+        return False
+    with regular(monitor) as shaped:
+        arcs = arcs_of(shaped.model)
+        swaps = find_swaps(shaped.model, arcs)
+        if swaps is not None:
+            cut(shaped, arcs, swaps)
+    return swaps is not None

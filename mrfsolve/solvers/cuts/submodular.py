@@ -1,0 +1,68 @@
+"""Whether a binary model can be cut: every edge submodular, once some nodes' labels are swapped."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.kernels.arithmetic import EPSILON
+from mrfsolve.model.model import Model
+from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, term_of
+from mrfsolve.model.terms import TABLE, Terms
+
+
+class Leanings(NamedTuple):
+    sign: Array  # (T,) 1 if the term favours agreement, -1 if disagreement, 0 if neither
+    ignored: float  # the largest leaning that was too small to tell from rounding
+
+
+def binary_tables(terms: Terms) -> Array:
+    """(T, 4) each term's entries at 00, 01, 10 and 11."""
+    layout = np.where(terms.form[:, None] == TABLE, [0, 1, 2, 3], [1, 2, 0, 1])
+    return terms.values[terms.start[:-1, None] + layout]
+
+
+def leanings_of(terms: Terms) -> Leanings:
+    tables = binary_tables(terms)
+    with np.errstate(invalid="ignore"):
+        leaning = np.nan_to_num(
+            (tables[:, 1] - tables[:, 0]) + (tables[:, 2] - tables[:, 3]), nan=0, posinf=1e300, neginf=-1e300
+        )
+    rounding = 2 * EPSILON * np.abs(np.where(np.isinf(tables), 0, tables)).sum(axis=1)
+    negligible = np.abs(leaning) <= rounding
+    return Leanings(
+        np.where(negligible, 0, np.sign(leaning)), float(np.abs(leaning[negligible]).max(initial=0))
+    )
+
+
+def find_swaps(model: Model, arcs: Arcs) -> Array | None:
+    """(N,) 1 where a node's labels must be swapped; None if a frustrated cycle rules that out."""
+    sign = leanings_of(model.terms).sign
+    swaps = np.zeros(model.node_count, np.int32)
+    if sign.min(initial=0) >= 0 and arcs.weights.min(initial=0) >= 0:
+        return swaps
+    with sized_for(10 * model.size):
+        return swaps if _colour(arcs, sign, swaps, np.zeros(len(swaps), bool), np.empty_like(swaps)) else None
+
+
+@kernel
+def _colour(arcs: Arcs, sign: Array, swaps: Array, seen: Array, stack: Array) -> bool:
+    for root in range(len(swaps)):
+        stack[0], height = root, 0 if seen[root] else 1
+        seen[root] = True
+        while height:
+            height -= 1
+            node = np.int64(stack[height])
+            first, degree = arc_span(arcs, node)
+            for arc in range(first, first + degree):
+                edge, weight, _ = edge_of(arcs, node, arc)
+                leaning = weight * sign[term_of(arcs, edge)]
+                if leaning == 0:
+                    continue
+                other, wanted = across(arcs, node, arc)[0], swaps[node] if leaning > 0 else 1 - swaps[node]
+                if not seen[other]:
+                    seen[other], swaps[other], stack[height] = True, wanted, other
+                    height += 1
+                elif swaps[other] != wanted:
+                    return False
+    return True

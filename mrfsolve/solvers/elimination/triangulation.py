@@ -1,0 +1,202 @@
+"""Greedy triangulation of the moral graph, with every node's fill kept up to date edge by edge."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, routine, step
+from mrfsolve.kernels.arithmetic import mix
+from mrfsolve.kernels.heap import Heap, new_heap, pop_least, set_key
+from mrfsolve.model.factors import FactorGraph
+
+ARCS, FACTORS_JOINED, ELIMINATED, TOUCHED, STEPS = range(5)
+RUNNING, FINISHED, OUT_OF_ROOM = range(3)
+
+
+class Rule(NamedTuple):
+    """The node of least (fill * fill_factor + log size * size_factor + bias) goes next."""
+
+    node_weight: Array  # (N,) a missing edge counts the product of its ends' weights
+    fill_factor: Array  # (N,)
+    size_factor: float
+    bias: Array  # (N,) inf keeps a node from being eliminated
+    log_size_limit: float  # a node whose clique would be larger waits, perhaps for ever
+
+
+class Moral(NamedTuple):
+    edge_set: Array  # open addressing; 0 is empty
+    first_arc: Array  # (N,) linked lists, from which eliminated nodes are dropped when met; -1 ends one
+    next_arc: Array
+    arc_head: Array
+    degree: Array  # (N,)
+    around: Array  # (N,) the neighbours' total weight
+    fill: Array  # (N,)
+    log_labels: Array  # (N,)
+    log_size: Array  # (N,) of the node's clique, were it eliminated now
+    gone: Array  # (N,)
+    is_touched: Array  # (N,)
+    touched: Array  # the nodes whose keys are out of date
+    order: Array  # the nodes eliminated so far
+    separator_start: Array  # (N + 1,) beside `order`
+    separators: Array  # each one's neighbours when it went
+    counts: Array
+
+
+def new_moral(graph: FactorGraph, edge_room: int) -> tuple[Moral, Heap]:
+    nodes = len(graph.labels)
+    moral = Moral(
+        edge_set=np.zeros(2 << edge_room.bit_length(), np.int64),
+        first_arc=np.full(nodes, -1),
+        next_arc=np.empty(2 * edge_room, np.int64),
+        arc_head=np.empty(2 * edge_room, np.int64),
+        degree=np.zeros(nodes, np.int64),
+        around=np.zeros(nodes),
+        fill=np.zeros(nodes),
+        log_labels=np.log(graph.labels),
+        log_size=np.log(graph.labels),
+        gone=np.zeros(nodes, bool),
+        is_touched=np.ones(nodes, bool),
+        touched=np.arange(nodes),
+        order=np.empty(nodes, np.int64),
+        separator_start=np.zeros(nodes + 1, np.int64),
+        separators=np.empty(edge_room, np.int64),
+        counts=np.array([0, 0, 0, nodes, 0]),
+    )
+    return moral, new_heap(nodes)
+
+
+@kernel
+def triangulate(scope_start: Array, scope: Array, rule: Rule, moral: Moral, heap: Heap, budget: int) -> int:
+    """Marry each factor's nodes, then eliminate. Call again while it returns RUNNING."""
+    counts = moral.counts
+    budget += counts[STEPS]
+    while counts[STEPS] < budget:
+        if counts[FACTORS_JOINED] < len(scope_start) - 1:
+            nodes = scope[scope_start[counts[FACTORS_JOINED]] : scope_start[counts[FACTORS_JOINED] + 1]]
+            counts[FACTORS_JOINED] += 1
+            if not _make_clique(rule, moral, nodes):
+                return OUT_OF_ROOM
+            continue
+        _update_keys(rule, moral, heap)
+        if heap.size[0] == 0 or heap.keys[0] == np.inf:
+            return FINISHED
+        if not _eliminate(rule, moral, pop_least(heap)):
+            return OUT_OF_ROOM
+    return RUNNING
+
+
+@step
+def _update_keys(rule: Rule, moral: Moral, heap: Heap) -> None:
+    for node in moral.touched[: moral.counts[TOUCHED]]:
+        moral.is_touched[node] = False
+        if not moral.gone[node]:
+            key = (
+                moral.fill[node] * rule.fill_factor[node]
+                + moral.log_size[node] * rule.size_factor
+                + rule.bias[node]
+            )
+            set_key(heap, node, key if moral.log_size[node] <= rule.log_size_limit else np.inf)
+    moral.counts[STEPS] += 4 * moral.counts[TOUCHED]
+    moral.counts[TOUCHED] = 0
+
+
+@step
+def _touch(moral: Moral, node: int) -> None:
+    if not moral.is_touched[node]:
+        moral.is_touched[node] = True
+        moral.touched[moral.counts[TOUCHED]] = node
+        moral.counts[TOUCHED] += 1
+
+
+@step
+def _edge_key(first: int, second: int) -> int:
+    return (min(first, second) << 31) + max(first, second)
+
+
+@step
+def _bucket(moral: Moral, first: int, second: int) -> int:
+    """Where the edge is in the set, or else the empty place where it would go."""
+    key = _edge_key(first, second)
+    bucket = mix(key) & (len(moral.edge_set) - 1)
+    while moral.edge_set[bucket] != 0 and moral.edge_set[bucket] != key:
+        bucket = (bucket + 1) & (len(moral.edge_set) - 1)
+    return bucket
+
+
+@step
+def _eliminate(rule: Rule, moral: Moral, node: int) -> bool:
+    position = moral.counts[ELIMINATED]
+    start = end = moral.separator_start[position]
+    arc = moral.first_arc[node]
+    while arc >= 0:
+        if not moral.gone[moral.arc_head[arc]]:
+            moral.separators[end] = moral.arc_head[arc]
+            end += 1
+        arc = moral.next_arc[arc]
+    neighbours = moral.separators[start:end]
+    if moral.fill[node] > 0 and not _make_clique(rule, moral, neighbours):
+        return False
+    weight = rule.node_weight[node]
+    for other in neighbours:
+        strangers = moral.around[other] - weight - (moral.around[node] - rule.node_weight[other])
+        moral.fill[other] -= weight * strangers
+        moral.around[other] -= weight
+        moral.degree[other] -= 1
+        moral.log_size[other] -= moral.log_labels[node]
+        _touch(moral, other)
+    moral.gone[node] = True
+    moral.order[position], moral.separator_start[position + 1] = node, end
+    moral.counts[ELIMINATED] += 1
+    return True
+
+
+@routine
+def _make_clique(rule: Rule, moral: Moral, nodes: Array) -> bool:
+    for later in range(len(nodes)):
+        for earlier in range(later):
+            first, second = nodes[earlier], nodes[later]
+            bucket = _bucket(moral, first, second)
+            if moral.edge_set[bucket] == 0:
+                if moral.counts[ARCS] == len(moral.arc_head):
+                    return False
+                shared = _close_triangles(rule, moral, first, second)
+                moral.edge_set[bucket] = _edge_key(first, second)
+                _add_arc(rule, moral, first, second, shared)
+                _add_arc(rule, moral, second, first, shared)
+        moral.counts[STEPS] += later
+    return True
+
+
+@step
+def _close_triangles(rule: Rule, moral: Moral, first: int, second: int) -> float:
+    """A new edge is one less missing for each common neighbour. Returns their total weight."""
+    if moral.degree[first] > moral.degree[second]:
+        first, second = second, first
+    shared, previous, arc = 0.0, -1, moral.first_arc[first]
+    while arc >= 0:
+        other = moral.arc_head[arc]
+        if not moral.gone[other]:
+            previous = arc
+            if moral.edge_set[_bucket(moral, other, second)] != 0:
+                shared += rule.node_weight[other]
+                moral.fill[other] -= rule.node_weight[first] * rule.node_weight[second]
+                _touch(moral, other)
+        elif previous >= 0:
+            moral.next_arc[previous] = moral.next_arc[arc]
+        else:
+            moral.first_arc[first] = moral.next_arc[arc]
+        arc = moral.next_arc[arc]
+    moral.counts[STEPS] += moral.degree[first] + 4
+    return shared
+
+
+@step
+def _add_arc(rule: Rule, moral: Moral, node: int, other: int, shared: float) -> None:
+    arc = moral.counts[ARCS]
+    moral.counts[ARCS] += 1
+    moral.arc_head[arc], moral.next_arc[arc], moral.first_arc[node] = other, moral.first_arc[node], arc
+    moral.fill[node] += rule.node_weight[other] * (moral.around[node] - shared)
+    moral.around[node] += rule.node_weight[other]
+    moral.degree[node] += 1
+    moral.log_size[node] += moral.log_labels[other]
+    _touch(moral, node)

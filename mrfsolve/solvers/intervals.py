@@ -1,0 +1,99 @@
+"""Min-marginal intervals: the best of what the solvers reported and of what any labelling and bound imply."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.factors import FactorGraph, local_costs, node_part
+from mrfsolve.model.indexing import reduce_rows, starts_of
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.monitor import Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """A value for each label of the first nodes, end to end."""
+
+    lower: Array
+    upper: Array
+    closed: Array
+
+
+def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
+    model, scale = monitor.model, monitor.scale
+    labels = model.labels[:nodes]
+    starts = starts_of(labels)
+    if monitor.bound == math.inf:
+        return Intervals(
+            np.full(starts[-1], math.inf), np.full(starts[-1], math.inf), np.ones(starts[-1], bool)
+        )
+
+    unary = model.unary[: starts[-1]].astype(np.float64)
+    lower = scale.survey.floor + (unary - np.repeat(reduce_rows(np.minimum, unary, starts), labels))
+    lower -= scale.rounding(lower, additions=4)
+    np.maximum(lower, min(monitor.bound, monitor.energy), out=lower)
+    for ends in monitor.lower_ends:
+        np.maximum(lower, ends(nodes)[: len(lower)], out=lower)
+    if scale.survey.whole:
+        np.ceil(lower, out=lower)
+
+    upper = _changing_one_node(monitor, nodes, starts)
+    for ends in monitor.upper_ends:
+        np.minimum(upper, ends(nodes)[: len(upper)], out=upper)
+    if scale.survey.whole:
+        np.floor(upper, out=upper)
+    np.minimum(lower, upper, out=lower)
+    return Intervals(lower, upper, are_closed(monitor, lower, upper))
+
+
+def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:
+    closed = lower >= upper
+    with np.errstate(invalid="ignore"):
+        near = np.flatnonzero(
+            ~closed & (upper - lower <= 1e-6 * monitor.scale.magnitude(upper)) & (upper < math.inf)
+        )
+    if len(near):
+        allowed = 8 * monitor.scale.rounding(upper[near]) + monitor.tolerance(upper[near])
+        closed[near] = upper[near] - lower[near] <= allowed
+    return closed
+
+
+def _changing_one_node(monitor: Monitor, nodes: int, starts: Array) -> Array:
+    """The energy of the best labelling with one node's label changed."""
+    model, labelling = monitor.model, monitor.labelling
+    if labelling is None:
+        return np.full(starts[-1], math.inf)
+    if model.lattice:
+        costs = _lattice_local_costs(model, labelling, nodes)
+    else:
+        costs = np.empty(starts[-1])
+        with sized_for(len(costs) + model.flat.message_start[-1]):
+            _all_local_costs(model.flat, labelling, nodes, costs)
+    chosen = starts[:-1] + labelling[:nodes]
+    costs -= np.repeat(costs[chosen], model.labels[:nodes])
+    costs += monitor.energy
+    costs += 2 * monitor.scale.rounding(np.maximum(costs, monitor.energy))
+    costs[chosen] = monitor.energy
+    return costs
+
+
+@kernel
+def _all_local_costs(graph: FactorGraph, labelling: Array, nodes: int, costs: Array) -> None:
+    for node in range(nodes):
+        local_costs(graph, node, labelling, node_part(graph, costs, node))
+
+
+def _lattice_local_costs(model: Model, labelling: Array, nodes: int) -> Array:
+    assert model.lattice
+    labels = model.uniform_labels
+    costs = model.unary[: nodes * labels].reshape(nodes, labels).astype(np.float64)
+    table = model.terms.table(0, (labels, labels))
+    for stride, backwards, weights in zip(*model.lattice.links, strict=True):
+        by_earlier = table.T if backwards else table
+        earlier = np.flatnonzero(weights[:nodes])
+        costs[earlier] += weights[earlier, None] * by_earlier.T[labelling[earlier + stride]]
+        earlier = earlier[earlier + stride < nodes]
+        costs[earlier + stride] += weights[earlier, None] * by_earlier[labelling[earlier]]
+    return costs.reshape(-1)

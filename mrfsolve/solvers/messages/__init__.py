@@ -1,0 +1,1 @@
+"""Message passing: moving cost between tables without changing any labelling's energy."""

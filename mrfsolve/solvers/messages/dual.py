@@ -1,0 +1,176 @@
+"""What a reparameterization proves, and the labelling that it suggests.
+
+A dual is a finite number for each slot and label: cost moved from the node to the factor. Every dual keeps
+every labelling's energy, so the sum of the tables' minima is a bound, whichever solver found it.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import (
+    EPSILON,
+    add_carefully,
+    add_into,
+    copy_into,
+    least,
+    position_of_least,
+    settled,
+)
+from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of
+from mrfsolve.model.structure import traverse
+from mrfsolve.model.terms import TABLE
+from mrfsolve.solvers.messages.factor import clamp, message_to, message_work, pad_for
+from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.slices import slices_of
+
+
+class Dual:
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self.graph = graph = monitor.model.flat
+        monitor.run.require_memory(24 * graph.message_start[-1] + 16 * len(graph.unary))
+        self.moved = np.zeros(graph.message_start[-1])
+        self.pad = pad_for(graph)
+        self.belief = np.empty(graph.labels.max(initial=1))
+        self.work = message_work(graph)
+        self.slices = slices_of(self.work)
+        self.value = -np.inf  # of `moved` when it was last evaluated
+        self._best: tuple[float, float, Array] | None = None
+
+    def report_bound(self) -> float:
+        """Evaluate the dual against the model's own costs, and tell the monitor."""
+        total, magnitude = self.monitor.model.constant, abs(self.monitor.model.constant)
+        for start, stop in self.slices:
+            if start and self.monitor.run.is_over(reserve=-0.1):
+                return self.value
+            total, magnitude = _add_minima(
+                self.graph, self.moved, start, stop, self.pad, self.belief, total, magnitude
+            )
+        self.value, error = total, EPSILON * magnitude
+        self.monitor.raise_bound(total, error)
+        if (
+            self.monitor.wants_min_marginals
+            and total < np.inf
+            and (self._best is None or total - error > self._best[0])
+        ):
+            if self._best is None:
+                self.monitor.lower_ends.append(self._lower_ends)
+            self._best = total - error, error, self.moved.copy()
+        return total
+
+    def reduced_costs(self, moved: Array, nodes: int) -> Array:
+        """How far above the dual's value the energy must be, with each label of the first nodes."""
+        costs = np.empty(self.graph.label_start[nodes])
+        with sized_for(self.work[:nodes].sum()):
+            _reduced_costs(self.graph, moved, nodes, self.pad, self.belief, costs)
+        return costs
+
+    def _lower_ends(self, nodes: int) -> Array:
+        assert self._best is not None
+        bound, error, moved = self._best
+        return self.reduced_costs(moved, nodes) * (1 - 1e-12) + (bound - 2 * error)
+
+    def round(self, added: Array | None = None, order: Array | None = None) -> Array:
+        """Label the nodes in turn, each given those before it and the messages of those after."""
+        order = self.connected_order if order is None else order
+        added = (self.moved if added is None else added).copy()
+        labelling = np.zeros(len(order), np.int32)
+        for start, stop in slices_of(self.work[order]) if len(self.slices) > 1 else self.slices:
+            if start and self.monitor.run.is_over(reserve=-0.1):
+                break
+            _round(self.graph, added, order[start:stop], self.pad, self.belief, labelling)
+        return labelling
+
+    @cached_property
+    def connected_order(self) -> Array:
+        return traverse(self.graph).order
+
+
+@step
+def remaining_at(graph: FactorGraph, moved: Array, node: int, room: Array) -> Array:
+    """The node's reparameterized costs."""
+    belief = room[: graph.labels[node]]
+    copy_into(belief, node_part(graph, graph.unary, node))
+    for slot in slots_of(graph, node):
+        add_into(belief, slot_part(graph, moved, slot), -1.0)
+    return belief
+
+
+@step
+def _largest(values: Array) -> float:
+    largest = 0.0
+    for value in values:
+        largest = max(largest, abs(value))
+    return largest
+
+
+@kernel
+def _add_minima(
+    graph: FactorGraph,
+    moved: Array,
+    start: int,
+    stop: int,
+    pad: Pad,
+    room: Array,
+    total: float,
+    magnitude: float,
+) -> tuple[float, float]:
+    """Add the minima of these nodes and of the factors that they lead, and what bounds the rounding error."""
+    lost = 0.0
+    for node in range(start, stop):
+        low, degree = least(remaining_at(graph, moved, node, room)), len(slots_of(graph, node))
+        total, lost = add_carefully(total, lost, low)
+        magnitude += (degree + 2) * abs(low)
+        for slot in slots_of(graph, node):
+            factor, own = graph.factor_of[slot], slot_part(graph, moved, slot)
+            arity = graph.scope_start[factor + 1] - graph.scope_start[factor]
+            magnitude += (degree + 2 * arity + 8) * _largest(own)
+            if slot == graph.scope_start[factor + 1] - 1:
+                message = message_to(graph, slot, moved, pad)
+                add_into(message, own, 1.0)
+                low = least(message)
+                total, lost = add_carefully(total, lost, low)
+                magnitude += (arity + 8) * (
+                    abs(low) + abs(graph.weight[factor]) * _profile_base(graph, factor)
+                )
+    return settled(total, lost), magnitude + abs(total)
+
+
+@step
+def _profile_base(graph: FactorGraph, factor: int) -> float:
+    """The size of a profile's first entry, on which the rounding of its formula depends."""
+    return (
+        0.0
+        if graph.terms.form[graph.term[factor]] == TABLE
+        else abs(graph.terms.values[graph.origin[factor]])
+    )
+
+
+@kernel
+def _reduced_costs(graph: FactorGraph, moved: Array, nodes: int, pad: Pad, room: Array, costs: Array) -> None:
+    for node in range(nodes):
+        belief, found = remaining_at(graph, moved, node, room), node_part(graph, costs, node)
+        low = least(belief)
+        for label in range(len(found)):
+            found[label] = belief[label] - low
+        for slot in slots_of(graph, node):
+            message = message_to(graph, slot, moved, pad)
+            add_into(message, slot_part(graph, moved, slot), 1.0)
+            low = least(message)
+            for label in range(len(found)):
+                found[label] += message[label] - low
+
+
+@kernel
+def _round(graph: FactorGraph, added: Array, order: Array, pad: Pad, room: Array, labelling: Array) -> None:
+    for node in order:
+        belief = room[: graph.labels[node]]
+        copy_into(belief, node_part(graph, graph.unary, node))
+        for slot in slots_of(graph, node):
+            add_into(belief, message_to(graph, slot, added, pad), 1.0)
+        labelling[node] = position_of_least(belief)
+        for slot in slots_of(graph, node):
+            clamp(slot_part(graph, added, slot), labelling[node])

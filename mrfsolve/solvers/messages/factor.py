@@ -1,0 +1,96 @@
+"""The min-sum message from a factor of any arity to one of its nodes."""
+
+import numpy as np
+
+from mrfsolve.kernels import Array, step
+from mrfsolve.model.factors import FactorGraph, next_entry, slot_part, table_sizes
+from mrfsolve.model.terms import BANDED, TABLE
+from mrfsolve.solvers.messages.terms import MARGIN, Pad, fill_source, new_pad, send, term_between
+
+SCALAR_ENTRIES = 16  # up to here, filling vector lanes costs more than it saves
+
+
+def pad_for(graph: FactorGraph) -> Pad:
+    return new_pad(int(graph.labels.max(initial=1)))
+
+
+def message_work(graph: FactorGraph) -> Array:
+    """(N,) about how many steps it takes to compute every message to each node."""
+    form, radius = graph.terms.form[graph.term], graph.terms.radius[graph.term]
+    dense = (form == TABLE) | (graph.weight < 0) | ((form == BANDED) & (radius > MARGIN))
+    sizes = table_sizes(graph)
+    work = 10 + np.where(dense, sizes, 4 * np.sqrt(sizes))
+    return np.bincount(graph.scope, work[graph.factor_of], len(graph.labels)) + graph.labels
+
+
+@step
+def message_to(graph: FactorGraph, slot: int, added: Array, pad: Pad) -> Array:
+    """For each label in the slot, the least of the factor plus what `added` holds for its other slots.
+
+    The result lives in the pad until the next message.
+    """
+    target = pad.target[: graph.labels[graph.scope[slot]]]
+    _compute(graph, slot, added, pad, target)
+    return target
+
+
+@step
+def _compute(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Array) -> None:
+    factor = graph.factor_of[slot]
+    first = graph.scope_start[factor]
+    if graph.scope_start[factor + 1] - first > 2:
+        _from_table(graph, slot, added, pad.digits, target)
+        return
+    other = 2 * first + 1 - slot
+    source = slot_part(graph, added, other)
+    if len(source) * len(target) <= SCALAR_ENTRIES:
+        for label in range(len(target)):
+            entry, best = graph.origin[factor] + graph.stride[slot] * label, np.inf
+            for index in range(len(source)):
+                cost = (
+                    source[index]
+                    + graph.weight[factor] * graph.terms.values[entry + graph.stride[other] * index]
+                )
+                best = cost if cost < best else best
+            target[label] = best
+    else:
+        rows, columns = graph.labels[graph.scope[first]], graph.labels[graph.scope[first + 1]]
+        term = term_between(graph.terms, graph.term[factor], rows, columns)
+        send(term, graph.weight[factor], slot == first, pad, fill_source(pad, source))
+
+
+@step
+def added_at(graph: FactorGraph, factor: int, held: int, added: Array, digits: Array) -> float:
+    total = 0.0
+    for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+        if slot != held:
+            total += added[graph.message_start[slot] + digits[slot - graph.scope_start[factor]]]
+    return total
+
+
+@step
+def _from_table(graph: FactorGraph, slot: int, added: Array, digits: Array, target: Array) -> None:
+    factor = graph.factor_of[slot]
+    for label in range(len(target)):
+        target[label] = np.inf
+    entry, more = graph.origin[factor], True
+    while more:
+        others = added_at(graph, factor, slot, added, digits)
+        for label in range(len(target)):
+            cost = others + graph.weight[factor] * graph.terms.values[entry + graph.stride[slot] * label]
+            target[label] = cost if cost < target[label] else target[label]
+        entry, more = next_entry(graph, factor, slot, digits, entry)
+
+
+@step
+def clamp(message: Array, label: int) -> None:
+    """Make a message that allows only this label."""
+    for other in range(len(message)):
+        message[other] = 0.0 if other == label else np.inf
+
+
+@step
+def subtract_message(difference: Array, belief: Array, message: Array) -> None:
+    """Where the message forbids a label, so does the difference: no labelling has it anyway."""
+    for label in range(len(belief)):
+        difference[label] = belief[label] - message[label] if message[label] < np.inf else np.inf

@@ -1,0 +1,191 @@
+"""Belief propagation on a factor graph that is a forest once its cutset, which may be empty, is labelled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import add_into, copy_into, least, position_of_least
+from mrfsolve.model.factors import FactorGraph, entry_of, next_entry, node_part, slot_part, slots_of
+from mrfsolve.model.structure import Traversal
+from mrfsolve.solvers.messages.factor import (
+    added_at,
+    clamp,
+    message_to,
+    message_work,
+    pad_for,
+    subtract_message,
+)
+from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import SLICE
+
+POSITION, FINISHED = range(2)
+BEST, CURRENT = range(2)
+
+
+class Forest(NamedTuple):
+    walk: Traversal  # of the nodes outside the cutset
+    cutset: Array
+    enclosed: Array  # the factors that lie within the cutset
+    work: Array  # (N,)
+    messages: Array  # towards the root, on the way in; on the way out, each factor's entry slot turns round
+    beliefs: Array  # not normalised: after both passes, the min-marginals within the node's own tree
+    tree_optimum: Array  # for each component of the walk
+    labelling: Array  # the cutset's current labels, and the best labels below them
+    best_labelling: Array
+    min_marginals: Array  # over the cutset's labellings so far; empty if not wanted
+    cursor: Array  # POSITION within the two passes, FINISHED
+    totals: Array  # BEST, CURRENT
+
+
+def solve_forest(monitor: Monitor, walk: Traversal, cutset: Array) -> None:
+    graph = monitor.model.flat._replace(terms=monitor.model.terms.as_read())
+    monitor.run.require_memory(8 * graph.message_start[-1] + 16 * len(graph.unary))
+    forest = Forest(
+        walk=walk,
+        cutset=cutset,
+        enclosed=np.flatnonzero(walk.entered_by < 0),
+        work=message_work(graph),
+        messages=np.empty(graph.message_start[-1]),
+        beliefs=np.empty(len(graph.unary)),
+        tree_optimum=np.empty(walk.component_count),
+        labelling=np.zeros(len(graph.labels), np.int32),
+        best_labelling=np.zeros(len(graph.labels), np.int32),
+        min_marginals=np.full(len(graph.unary) if monitor.wants_min_marginals else 0, np.inf),
+        cursor=np.zeros(2, np.int64),
+        totals=np.full(2, np.inf),
+    )
+    pad, offered = pad_for(graph), np.inf
+    with sized_for(forest.work.sum() * graph.labels[cutset].prod(dtype=float)):
+        while not forest.cursor[FINISHED] and not monitor.should_stop():
+            _advance(graph, forest, pad, 4.0 * SLICE)
+            if forest.totals[BEST] < offered:
+                offered = forest.totals[BEST]
+                monitor.offer(forest.best_labelling)
+    if forest.cursor[FINISHED] or (len(cutset) == 0 and offered < np.inf):
+        monitor.raise_bound_to_sum(forest.totals[BEST] + monitor.model.constant)
+    if forest.cursor[FINISHED] and monitor.wants_min_marginals:
+        monitor.offer_min_marginals(forest.min_marginals + monitor.model.constant)
+
+
+@kernel
+def _advance(graph: FactorGraph, forest: Forest, pad: Pad, budget: float) -> None:
+    """For each labelling of the cutset: in from the leaves, turn at the roots, and out again."""
+    order = forest.walk.order
+    position = forest.cursor[POSITION]
+    while budget > 0 and not forest.cursor[FINISHED]:
+        if position == 0:
+            _clamp_cutset(graph, forest)
+        if position < len(order):
+            node = order[len(order) - 1 - position]
+            _gather(graph, forest, node, pad)
+            budget -= forest.work[node]
+        elif position == len(order):
+            _turn(graph, forest, pad)
+            budget -= len(forest.enclosed) + 20
+            if len(forest.min_marginals) == 0 or forest.totals[CURRENT] == np.inf:
+                position = 2 * len(order)
+        else:
+            node = order[position - len(order) - 1]
+            _scatter(graph, forest, node, pad)
+            budget -= forest.work[node]
+        position += 1
+        if position > 2 * len(order):
+            position = 0
+            forest.cursor[FINISHED] = 0 if _next_cutset_labels(graph, forest) else 1
+    forest.cursor[POSITION] = position
+
+
+@step
+def _clamp_cutset(graph: FactorGraph, forest: Forest) -> None:
+    for node in forest.cutset:
+        for slot in slots_of(graph, node):
+            clamp(slot_part(graph, forest.messages, slot), forest.labelling[node])
+
+
+@step
+def _next_cutset_labels(graph: FactorGraph, forest: Forest) -> bool:
+    for node in forest.cutset:
+        forest.labelling[node] = (forest.labelling[node] + 1) % graph.labels[node]
+        if forest.labelling[node] > 0:
+            return True
+    return False
+
+
+@step
+def _gather(graph: FactorGraph, forest: Forest, node: int, pad: Pad) -> None:
+    belief = node_part(graph, forest.beliefs, node)
+    copy_into(belief, node_part(graph, graph.unary, node))
+    for slot in slots_of(graph, node):
+        if slot != forest.walk.reached_by[node]:
+            message = message_to(graph, slot, forest.messages, pad)
+            copy_into(slot_part(graph, forest.messages, slot), message)
+            add_into(belief, message, 1.0)
+    if forest.walk.reached_by[node] >= 0:
+        copy_into(slot_part(graph, forest.messages, forest.walk.reached_by[node]), belief)
+    else:
+        forest.tree_optimum[forest.walk.component[node]] = least(belief)
+
+
+@step
+def _turn(graph: FactorGraph, forest: Forest, pad: Pad) -> None:
+    total = 0.0
+    for optimum in forest.tree_optimum:
+        total += optimum
+    for factor in forest.enclosed:
+        total += graph.weight[factor] * graph.terms.values[entry_of(graph, factor, forest.labelling)]
+    for node in forest.cutset:
+        total += graph.unary[graph.label_start[node] + forest.labelling[node]]
+    forest.totals[CURRENT] = total
+    if len(forest.min_marginals):
+        for node in forest.cutset:
+            place = graph.label_start[node] + forest.labelling[node]
+            forest.min_marginals[place] = min(forest.min_marginals[place], total)
+    if total < forest.totals[BEST]:
+        forest.totals[BEST] = total
+        _decode(graph, forest, pad.digits)
+        copy_into(forest.best_labelling, forest.labelling)
+
+
+@step
+def _decode(graph: FactorGraph, forest: Forest, digits: Array) -> None:
+    """Each factor labels its children together, given its parent, so ties cannot mix two optima."""
+    for node in forest.walk.order:
+        if forest.walk.reached_by[node] < 0:
+            forest.labelling[node] = position_of_least(node_part(graph, forest.beliefs, node))
+        for slot in slots_of(graph, node):
+            if slot != forest.walk.reached_by[node]:
+                _label_children(graph, forest, slot, digits)
+
+
+@step
+def _label_children(graph: FactorGraph, forest: Forest, parent_slot: int, digits: Array) -> None:
+    factor = graph.factor_of[parent_slot]
+    first = graph.scope_start[factor]
+    entry = graph.origin[factor] + graph.stride[parent_slot] * forest.labelling[graph.scope[parent_slot]]
+    best, more = np.inf, True
+    while more:
+        cost = added_at(graph, factor, parent_slot, forest.messages, digits)
+        cost += graph.weight[factor] * graph.terms.values[entry]
+        if cost < best:
+            best = cost
+            for slot in range(first, graph.scope_start[factor + 1]):
+                if slot != parent_slot:
+                    forest.labelling[graph.scope[slot]] = digits[slot - first]
+        entry, more = next_entry(graph, factor, parent_slot, digits, entry)
+
+
+@step
+def _scatter(graph: FactorGraph, forest: Forest, node: int, pad: Pad) -> None:
+    belief = node_part(graph, forest.beliefs, node)
+    if forest.walk.reached_by[node] >= 0:
+        add_into(belief, message_to(graph, forest.walk.reached_by[node], forest.messages, pad), 1.0)
+    for slot in slots_of(graph, node):
+        if slot != forest.walk.reached_by[node]:
+            message = slot_part(graph, forest.messages, slot)
+            subtract_message(message, belief, message)
+    elsewhere = forest.totals[CURRENT] - forest.tree_optimum[forest.walk.component[node]]
+    found = node_part(graph, forest.min_marginals, node)
+    for label in range(len(belief)):
+        found[label] = min(found[label], belief[label] + elsewhere)

@@ -1,0 +1,86 @@
+"""TRW-S on any factor graph: Kolmogorov's sequential reweighted message passing."""
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels.arithmetic import least
+from mrfsolve.model.factors import FactorGraph, slot_part, slots_of
+from mrfsolve.model.indexing import reduce_rows
+from mrfsolve.solvers.messages.dual import Dual, remaining_at
+from mrfsolve.solvers.messages.factor import message_to
+from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.monitor import Monitor
+
+
+class Srmp(Dual):
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__(monitor)
+        graph = self.graph
+        self._has_earlier = (
+            graph.scope > reduce_rows(np.minimum, graph.scope, graph.scope_start)[graph.factor_of]
+        )
+        self._has_later = (
+            graph.scope < reduce_rows(np.maximum, graph.scope, graph.scope_start)[graph.factor_of]
+        )
+        self._cap = np.inf
+
+    def iterate(self, report: bool) -> None:
+        """A forward and a backward pass. With `report`, the monitor gets a labelling and a bound."""
+        cap = self.monitor.useful_range
+        if cap < 1e-6 * self._cap < np.inf:  # messages on the old scale would drown the new one
+            self.moved[:] = 0
+        self._cap = cap
+        passes = [(start, stop, 1, self._has_earlier, self._has_later) for start, stop in self.slices]
+        passes += [
+            (stop - 1, start - 1, -1, self._has_later, self._has_earlier) for start, stop in self.slices[::-1]
+        ]
+        for start, stop, direction, behind, ahead in passes:
+            _sweep(self.graph, self.moved, start, stop, direction, behind, ahead, cap, self.pad, self.belief)
+            if len(passes) > 2 and self.monitor.should_stop():
+                return
+        if report:
+            self.report_bound()
+            self.monitor.offer(self.round(order=np.arange(len(self.work))))
+            if self.monitor.labelling is None:
+                self.monitor.offer(self.round())
+
+
+@kernel
+def _sweep(
+    graph: FactorGraph,
+    moved: Array,
+    start: int,
+    stop: int,
+    direction: int,
+    behind: Array,
+    ahead: Array,
+    cap: float,
+    pad: Pad,
+    room: Array,
+) -> None:
+    """Each node collects from the factors behind it and shares its belief among those ahead."""
+    for node in range(start, stop, direction):
+        slots, onward = slots_of(graph, node), 0
+        for slot in slots:
+            onward += 1 if ahead[slot] else 0
+            if behind[slot]:
+                collect(graph, moved, slot, cap, pad)
+        belief = remaining_at(graph, moved, node, room)
+        low = least(belief)
+        if onward == 0 or low == np.inf:
+            continue
+        share = 1.0 / max(onward, len(slots) - onward)
+        for slot in slots:
+            if ahead[slot]:
+                message = slot_part(graph, moved, slot)
+                for label in range(len(belief)):
+                    message[label] += share * min(belief[label] - low, cap)
+
+
+@step
+def collect(graph: FactorGraph, moved: Array, slot: int, cap: float, pad: Pad) -> None:
+    """Move all that the factor can give to the slot's node, but at most `cap`, which keeps the dual finite."""
+    message, own = message_to(graph, slot, moved, pad), slot_part(graph, moved, slot)
+    low = least(message)
+    for label in range(len(own)):
+        own[label] = -min(message[label] - low, cap) if low < np.inf else 0.0

@@ -1,0 +1,182 @@
+"""Min-sum messages through one pairwise term: target[k] = min over i of source[i] + weight * term[i, k].
+
+Profiles take O(h): a narrow one by shifting vectors, a wide one by Felzenszwalb and Huttenlocher's
+distance transforms.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, routine, step
+from mrfsolve.kernels.machine import LANES, aligned_zeros, lesser, load, load_some, lowest, splat, store
+from mrfsolve.model.limits import MAX_ARITY
+from mrfsolve.model.terms import LINEAR, QUADRATIC, TABLE, Terms, origin_of, row_step_of
+
+MARGIN = 2 * LANES  # the widest band that is shifted
+
+
+class Pad(NamedTuple):
+    """One thread's room for one message."""
+
+    source: Array  # label i is at MARGIN + i, and the MARGIN entries on each side are inf
+    target: Array  # entries beyond the last label mean nothing
+    apexes: Array  # the labels whose parabolas form the lower envelope
+    crossings: Array  # where each of them becomes the lowest
+    digits: Array  # (MAX_ARITY,) zeros between uses
+
+
+def new_pad(labels: int, dtype: Any = np.float64) -> Pad:
+    source = aligned_zeros(labels + 2 * MARGIN + 2 * LANES, dtype)
+    source[:] = np.inf
+    spare = labels + 2 * LANES  # also keeps two threads' pads off one cache line
+    return Pad(
+        source,
+        aligned_zeros(spare, dtype),
+        np.zeros(spare, np.int64),
+        np.zeros(spare),
+        np.zeros(MAX_ARITY, np.int64),
+    )
+
+
+class Term(NamedTuple):
+    """One row of `Terms`, for two nodes of given sizes."""
+
+    values: Array
+    origin: int
+    row_step: int
+    rows: int
+    columns: int
+    form: int
+    radius: int
+    slope: float
+    slack: float
+
+
+@step
+def term_between(terms: Terms, term: int, rows: int, columns: int) -> Term:
+    origin, row_step = origin_of(terms, term), row_step_of(terms, term, columns)
+    form, radius = terms.form[term], terms.radius[term]
+    return Term(
+        terms.values, origin, row_step, rows, columns, form, radius, terms.slope[term], terms.slack[term]
+    )
+
+
+@step
+def fill_source(pad: Pad, values: Array) -> float:
+    """Make the values the source, and return the least."""
+    nothing = splat(pad.source, np.inf)
+    low = nothing
+    for block in range(0, len(values) + MARGIN, LANES):
+        lanes = load_some(values, block, len(values) - block, nothing) if block < len(values) else nothing
+        store(pad.source, MARGIN + block, lanes)
+        low = lesser(low, lanes)
+    return lowest(low)
+
+
+@step
+def send(term: Term, weight: float, to_rows: bool, pad: Pad, source_low: float) -> float:
+    """Fill the target, which is the first node if `to_rows`, and return its least entry."""
+    if term.form == TABLE or weight < 0:
+        return _send_dense(term, weight, to_rows, pad)
+    if term.radius <= MARGIN:
+        return _send_band(term, weight, pad, source_low)
+    if term.form == LINEAR or term.form == QUADRATIC:
+        return _send_wide(term, weight, pad, source_low)
+    return _send_dense(term, weight, to_rows, pad)
+
+
+@step
+def _send_band(term: Term, weight: float, pad: Pad, source_low: float) -> float:
+    same = splat(pad.target, weight * term.values[term.origin])
+    far = splat(pad.target, source_low) + splat(pad.target, weight * term.values[term.origin + term.radius])
+    for block in range(0, term.rows, LANES):
+        best = lesser(load(pad.source, MARGIN + block) + same, far)
+        for distance in range(1, term.radius):
+            nearer = lesser(
+                load(pad.source, MARGIN + block - distance), load(pad.source, MARGIN + block + distance)
+            )
+            best = lesser(best, nearer + splat(pad.target, weight * term.values[term.origin + distance]))
+        store(pad.target, block, best)
+    return source_low + weight * term.values[term.origin]
+
+
+@routine
+def _send_dense(term: Term, weight: float, to_rows: bool, pad: Pad) -> float:
+    nothing, zeros, scale = splat(pad.target, np.inf), splat(pad.target, 0.0), splat(pad.target, weight)
+    if to_rows:
+        for row in range(term.rows):
+            first, best = term.origin + row * term.row_step, nothing
+            for block in range(0, term.columns, LANES):
+                costs = load_some(term.values, first + block, term.columns - block, zeros)
+                best = lesser(best, load(pad.source, MARGIN + block) + costs * scale)
+            pad.target[row] = lowest(best)
+    else:
+        for block in range(0, term.columns, LANES):
+            best = nothing
+            for row in range(term.rows):
+                costs = load_some(
+                    term.values, term.origin + row * term.row_step + block, term.columns - block, zeros
+                )
+                best = lesser(best, splat(pad.target, pad.source[MARGIN + row]) + costs * scale)
+            store(pad.target, block, best)
+    count, low = term.rows if to_rows else term.columns, nothing
+    for block in range(0, count, LANES):
+        low = lesser(low, load_some(pad.target, block, count - block, nothing))
+    return lowest(low)
+
+
+@routine
+def _send_wide(term: Term, weight: float, pad: Pad, source_low: float) -> float:
+    """The formula is lowered by its slack, so that it never exceeds the table as read."""
+    source = pad.source[MARGIN : MARGIN + term.rows]
+    ceiling = source_low + weight * (term.values[term.origin + term.radius] - term.values[term.origin])
+    if term.form == LINEAR:
+        _cones(source, weight * term.slope, pad.target)
+    else:
+        _parabolas(source, weight * term.slope, ceiling, pad)
+    base = weight * (term.values[term.origin] - term.slack)
+    for block in range(0, term.rows, LANES):
+        store(
+            pad.target,
+            block,
+            lesser(load(pad.target, block), splat(pad.target, ceiling)) + splat(pad.target, base),
+        )
+    return source_low + base
+
+
+@step
+def _cones(source: Array, slope: float, target: Array) -> None:
+    """Each value is one source plus one product, so rounding does not build up along a cone."""
+    apex = 0
+    for label in range(len(source)):
+        apex = label if source[label] <= source[apex] + slope * (label - apex) else apex
+        target[label] = source[apex] + slope * (label - apex)
+    apex = len(source) - 1
+    for label in range(len(source) - 1, -1, -1):
+        apex = label if source[label] <= source[apex] + slope * (apex - label) else apex
+        target[label] = min(target[label], source[apex] + slope * (apex - label))
+
+
+@step
+def _parabolas(source: Array, slope: float, ceiling: float, pad: Pad) -> None:
+    count = 0
+    for label in range(len(source)):
+        if not source[label] < ceiling:
+            continue
+        crossing = -np.inf
+        while count > 0:
+            apex = pad.apexes[count - 1]
+            rise = np.float64(source[label]) - np.float64(source[apex])
+            crossing = 0.5 * (rise / (slope * (label - apex)) + label + apex)
+            if crossing > pad.crossings[count - 1]:
+                break
+            count -= 1
+        pad.apexes[count], pad.crossings[count] = label, crossing if count > 0 else -np.inf
+        count += 1
+    lowest_here = 0
+    for label in range(len(source)):
+        while lowest_here + 1 < count and pad.crossings[lowest_here + 1] < label:
+            lowest_here += 1
+        apex = pad.apexes[lowest_here]
+        pad.target[label] = source[apex] + slope * (label - apex) ** 2 if count > 0 else np.inf

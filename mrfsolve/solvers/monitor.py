@@ -1,0 +1,145 @@
+"""The monitor: it alone scores labellings, keeps the best bound, says `optimal` and decides when to stop."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.model.model import Model
+from mrfsolve.model.scale import PROOF_TOLERANCE, Scale
+from mrfsolve.solvers.run import Run
+
+# Given a number of nodes, one end of the min-marginal intervals of at least that many of the first nodes.
+Ends = Callable[[int], Array]
+
+
+class Monitor:
+    def __init__(
+        self, model: Model, run: Run, parent: "Monitor | None" = None, min_marginals: bool = True
+    ) -> None:
+        self.model = model
+        self.run = run
+        self.options = run.options
+        self.scale = Scale(model)
+        self.parent = parent
+        self.labelling: Array | None = None  # flat int32, of finite energy
+        self.energy = math.inf
+        self.bound = -math.inf
+        self.bound_error = 0.0  # the rounding error that was taken off `bound`
+        self.seconds_to_best: float | None = None
+        self.lower_ends: list[Ends] = []
+        self.upper_ends: list[Ends] = []
+        self.wants_min_marginals = min_marginals and run.options.min_marginals != "none"
+        if self.wants_min_marginals:
+            run.kept_for_min_marginals += self.lower_ends, self.upper_ends
+        self.beliefs: Array | None = None
+        self.converged: bool | None = None
+        self.fractional_nodes: Array | None = None
+        self.on_change: Callable[[], None] | None = None
+        self.is_proved = False
+
+    def offer(self, labelling: Array) -> float:
+        """Score a labelling, keep a copy if it is the best so far, and return its energy."""
+        labelling = np.array(labelling, np.int32)
+        energy = self.model.score(labelling)
+        with self.run.lock:
+            if energy < self.energy:
+                self.labelling, self.energy, self.seconds_to_best = labelling, energy, self.run.seconds
+                self._changed()
+        return energy
+
+    def raise_bound(self, value: float, error: float, already_taken: float = 0.0) -> None:
+        """Report that no energy is below `value`, which was computed to within `error`."""
+        bound = float(value - error) if value < math.inf else math.inf
+        if math.isnan(bound) or bound <= self.bound:
+            return
+        if math.isfinite(bound) and not (error == 0 and bound.is_integer() and bound >= self.energy):
+            if bound > self.scale.highest_finite:
+                bound = math.inf
+            elif self.scale.survey.whole:
+                bound = float(math.ceil(bound))
+        with self.run.lock:
+            if bound > self.bound:
+                self.bound, self.bound_error = bound, float(error + already_taken)
+                self._changed()
+
+    def raise_bound_to_sum(self, value: float) -> None:
+        """Report a bound that was found by adding up and comparing the model's costs, and nothing else."""
+        self.raise_bound(value, float(self.scale.rounding(value)))
+
+    def raise_bound_to_floor(self) -> None:
+        floor = self.scale.survey.floor
+        self.raise_bound(floor, float(self.scale.rounding(floor, additions=2)))
+
+    def offer_min_marginals(self, values: Array) -> None:
+        """Report exact min-marginals that were found by adding, subtracting and comparing the model's costs."""
+        if self.wants_min_marginals:
+            self.lower_ends.append(lambda _: values - 2 * self.scale.rounding(values))
+            self.upper_ends.append(lambda _: values + 2 * self.scale.rounding(values))
+
+    def tolerance(self, energy: Array | float) -> Array:
+        """How far a bound may lie below this energy, beyond its rounding error, and still prove it."""
+        share = np.minimum(PROOF_TOLERANCE * np.abs(energy - self.scale.survey.floor), self._precision)
+        # A part leaves half of its allowance for the rounding of the sums that lead back to the whole.
+        return np.where(self.scale.is_exact(energy), 0.0, share if self.parent is None else share / 2)
+
+    @cached_property
+    def _precision(self) -> float:
+        if self.parent is None:
+            return PROOF_TOLERANCE * self.scale.typical_spread
+        share = self.scale.survey.tables / max(1, self.parent.scale.survey.tables)
+        return self.parent._precision * min(1.0, share)
+
+    def _changed(self) -> None:
+        self.is_proved = self._meets_bound()
+        if self.on_change:
+            self.on_change()
+
+    def _meets_bound(self) -> bool:
+        gap = self.energy - self.bound
+        if self.bound >= self.energy or gap == math.inf:
+            return self.bound >= self.energy
+        # A bound whose own error is large must not buy a proof with it.
+        rounding = min(2 * self.bound_error, 8 * float(self.scale.rounding(self.energy)))
+        gap -= rounding + float(self.scale.rounding(self.energy, additions=2))
+        if gap <= 0 or gap > PROOF_TOLERANCE * abs(self.energy - self.scale.survey.floor):
+            return gap <= 0
+        return bool(gap <= self.tolerance(self.energy))
+
+    def should_stop(self, reserve: float = 0.0) -> bool:
+        if self.is_proved:
+            return True
+        if self.parent is not None:
+            return self.parent.should_stop(reserve)
+        if self.options.gap and relative_gap(self.energy, self.bound) <= self.options.gap:
+            self.run.stopped_by = self.run.stopped_by or "gap"
+        return self.run.is_over(reserve)
+
+    def iterate(self) -> Iterator[int]:
+        """Count iterations from 1 until the run should stop. Each part of a model gets the full count."""
+        iteration = 0
+        while not self.should_stop():
+            if iteration == self.options.iterations:
+                self.run.counted_out = True
+                return
+            iteration += 1
+            self.run.iterations = max(self.run.iterations, iteration)
+            yield iteration
+
+    @property
+    def useful_range(self) -> float:
+        """A cost this far above its table's minimum is as good as forbidden. It is finite."""
+        if self.energy == math.inf:
+            return self.scale.forbidding
+        return (
+            2 * (self.energy - self.scale.survey.floor + float(self.scale.rounding(self.energy, additions=2)))
+            or 1.0
+        )
+
+
+def relative_gap(energy: float, bound: float) -> float:
+    if not math.isfinite(energy - bound):
+        return math.inf
+    return (energy - bound) / max(abs(energy), abs(bound)) if energy > bound else 0.0

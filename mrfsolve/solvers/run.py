@@ -1,0 +1,82 @@
+"""What all the monitors of one solve share: its options, its clock and its budgets."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.kernels import work_seconds
+from mrfsolve.kernels.threads import is_abandoned
+from mrfsolve.resources import available_cores, available_memory, format_size, parse_size
+from mrfsolve.solvers.options import Options
+
+SLICE = 5_000_000  # the steps that a kernel may take before it returns: some tens of milliseconds
+ALWAYS_AVAILABLE = 32 * 2**20  # bytes; below this, the system is not asked
+
+
+class Progress(NamedTuple):
+    seconds: float
+    energy: float
+    lower_bound: float
+
+
+class Run:
+    def __init__(
+        self,
+        options: Options,
+        read_seconds: float = 0.0,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self.options = options
+        self.threads = int(options.threads or available_cores())
+        self.solver = options.solver  # `auto` puts the name of what it chose here
+        self.reason = ""
+        self.iterations = 0
+        self.counted_out = False  # some loop ended at `options.iterations`
+        self.stopped_by: str | None = None
+        self.trace: list[Progress] = []
+        self.lock = threading.RLock()
+        self.kept_for_min_marginals: list[list[Any]] = []
+        self._on_progress = on_progress
+        self._started = work_seconds()
+        self._allowed = math.inf if options.time_limit is None else options.time_limit - read_seconds
+        limit = options.memory_limit
+        self._given_memory = parse_size(limit) if isinstance(limit, str) else limit
+
+    @property
+    def seconds(self) -> float:
+        return work_seconds() - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        return self._allowed - self.seconds
+
+    def is_over(self, reserve: float = 0.0) -> bool:
+        """Whether to wind up, leaving `reserve` seconds in which to do so."""
+        if self.stopped_by is None and self.seconds_left <= reserve:
+            self.stopped_by = "time_limit"
+        return self.stopped_by is not None or is_abandoned()
+
+    def record(self, energy: float, bound: float) -> None:
+        self.trace.append(Progress(self.seconds, energy, bound))
+        if self._on_progress:
+            self._on_progress(self.trace[-1])
+
+    def release(self) -> None:
+        """Free what solvers keep for min-marginals. It refers back to its monitor, so it would outlive its use."""
+        for kept in self.kept_for_min_marginals:
+            kept.clear()
+
+    @cached_property
+    def memory_limit(self) -> float:
+        return available_memory() // 2 if self._given_memory is None else self._given_memory
+
+    def fits(self, size: float) -> bool:
+        return (self._given_memory is None and size <= ALWAYS_AVAILABLE) or size <= self.memory_limit
+
+    def require_memory(self, size: float, what: str = "it") -> None:
+        if not self.fits(size):
+            limit = format_size(self.memory_limit)
+            raise SolverDeclined(f"{what} would need {format_size(size)} of memory, and the limit is {limit}")

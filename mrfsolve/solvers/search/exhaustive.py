@@ -1,0 +1,91 @@
+"""`exhaustive`: every labelling, depth first, each adding only the costs that its last node completes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import copy_into
+from mrfsolve.model.factors import FactorGraph, entry_of
+from mrfsolve.model.indexing import reduce_rows, starts_of
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import SLICE
+
+MAX_DIGITS = 10  # of the number of labellings
+
+
+class Enumeration(NamedTuple):
+    completed_start: Array  # (N + 1,)
+    completed: Array  # the factors whose last node each node is
+    labelling: Array
+    so_far: Array  # (N + 1,) the cost of the nodes before each
+    below: Array  # (N + 1,) the least energy seen under the current labels of the nodes before each
+    min_marginals: Array
+    best_labelling: Array
+    best: Array  # (1,)
+
+
+def solve(monitor: Monitor) -> None:
+    graph = monitor.model.flat
+    nodes, digits = len(graph.labels), np.log10(graph.labels).sum()
+    if digits > MAX_DIGITS:
+        raise SolverDeclined(
+            f"the model has about 10^{digits:.0f} labellings, and the limit is 10^{MAX_DIGITS}"
+        )
+    last = reduce_rows(np.maximum, graph.scope, graph.scope_start)
+    state = Enumeration(
+        completed_start=starts_of(np.bincount(last, minlength=nodes)),
+        completed=np.argsort(last),
+        labelling=np.zeros(nodes, np.int32),
+        so_far=np.full(nodes + 1, monitor.model.constant),
+        below=np.full(nodes + 1, np.inf),
+        min_marginals=np.full(len(graph.unary), np.inf),
+        best_labelling=np.zeros(nodes, np.int32),
+        best=np.full(1, np.inf),
+    )
+    depth = 0
+    with sized_for(10 ** (digits + 1)):
+        while depth >= 0 and not monitor.should_stop():
+            depth = _advance(graph, state, depth, SLICE)
+            monitor.offer(state.best_labelling)
+    if depth < 0:
+        monitor.raise_bound_to_sum(state.best[0])
+        monitor.offer_min_marginals(state.min_marginals)
+
+
+@kernel
+def _advance(graph: FactorGraph, state: Enumeration, depth: int, budget: int) -> int:
+    """Go on from this depth, and return the depth reached, or -1 at the end."""
+    while depth >= 0 and budget > 0:
+        if depth < len(graph.labels) and state.so_far[depth] < np.inf:
+            cost = graph.unary[graph.label_start[depth] + state.labelling[depth]]
+            for factor in state.completed[state.completed_start[depth] : state.completed_start[depth + 1]]:
+                cost += graph.weight[factor] * graph.terms.values[entry_of(graph, factor, state.labelling)]
+                budget -= 1
+            state.so_far[depth + 1] = state.so_far[depth] + cost
+            depth += 1
+        else:
+            state.below[depth] = state.so_far[depth]
+            if state.so_far[depth] < state.best[0]:
+                state.best[0] = state.so_far[depth]
+                copy_into(state.best_labelling, state.labelling)
+            depth = _back_up(graph, state, depth - 1)
+        budget -= 1
+    return depth
+
+
+@step
+def _back_up(graph: FactorGraph, state: Enumeration, depth: int) -> int:
+    """Close finished subtrees until some node has another label to try."""
+    while depth >= 0:
+        found, state.below[depth + 1] = state.below[depth + 1], np.inf
+        place = graph.label_start[depth] + state.labelling[depth]
+        state.min_marginals[place] = min(state.min_marginals[place], found)
+        state.below[depth] = min(state.below[depth], found)
+        state.labelling[depth] += 1
+        if state.labelling[depth] < graph.labels[depth]:
+            break
+        state.labelling[depth] = 0
+        depth -= 1
+    return depth

@@ -1,0 +1,93 @@
+"""From a model and options to a Result."""
+
+import math
+import weakref
+from collections.abc import Callable
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError, SolverDeclined
+from mrfsolve.kernels import sized_for
+from mrfsolve.model.model import Model
+from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.parts import condensed
+from mrfsolve.solvers.result import Interrupted, Result
+from mrfsolve.solvers.run import Progress, Run
+from mrfsolve.solvers.table import SOLVERS
+
+PASSES_OF_A_SOLVE = 100  # for judging whether a model is too small to be worth compiling for
+
+
+def solve(
+    model: Model | Any,
+    solver: str = "auto",
+    *,
+    fixed: ArrayLike | None = None,
+    start: ArrayLike | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+    **options: Any,
+) -> Result:
+    """Minimise the energy of a Model or a networkx graph.
+
+    `fixed` holds labels to enforce and `start` a labelling to improve on; in both, -1 means free.
+    `options` are the fields of `Options`. A named solver that does not apply raises SolverDeclined,
+    and Ctrl-C raises Interrupted, which carries the best result so far.
+    """
+    model = as_model(model)
+    run = Run(Options(solver, **options), model.read_seconds, on_progress)
+    observed = observed_labels(model, fixed)
+    monitor = Monitor(with_observations_as_costs(model, observed), run)
+    monitor.on_change = lambda: run.record(monitor.energy, min(monitor.bound, monitor.energy))
+    with sized_for(PASSES_OF_A_SOLVE * model.size):
+        try:
+            if start is not None:
+                _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
+            _run_solver(monitor, solver)
+        except KeyboardInterrupt:
+            run.stopped_by = "interrupt"
+        _fall_back_on_unaries(monitor)
+    monitor.on_change = None
+    result = Result(model, monitor)
+    weakref.finalize(result, run.release).atexit = False
+    if run.stopped_by == "interrupt":
+        raise Interrupted(result)
+    return result
+
+
+def as_model(given: Model | Any) -> Model:
+    if isinstance(given, Model):
+        return given
+    if not hasattr(given, "adjacency"):
+        raise InputError(
+            f"expected a Model or a networkx graph, not {type(given).__name__}; `read` opens a file"
+        )
+    return Model.from_networkx(given)
+
+
+def _offer_start(monitor: Monitor, start: Any, observed: Any) -> None:
+    if observed is not None:
+        start = np.where(observed >= 0, observed, start)
+    monitor.offer(np.where(start >= 0, start, cheapest_labels(monitor.model)) if (start < 0).any() else start)
+
+
+def _run_solver(monitor: Monitor, name: str) -> None:
+    row = SOLVERS[name]
+    try:
+        with condensed(monitor) if row.condensed else nullcontext(monitor) as given:
+            import_module(f"mrfsolve.solvers.{row.module}").solve(given)
+    except SolverDeclined as declined:
+        raise SolverDeclined(f"{name} does not apply: {declined}") from None
+
+
+def _fall_back_on_unaries(monitor: Monitor) -> None:
+    """The labelling and the bound that need no solver, for a run that was cut short or gives no bound."""
+    if not monitor.is_proved:
+        monitor.raise_bound_to_floor()
+        if monitor.energy == math.inf and monitor.bound < math.inf:
+            monitor.offer(cheapest_labels(monitor.model))

@@ -1,0 +1,32 @@
+"""The table of solvers. It imports none of them, so that the command line starts quickly.
+
+A solver is a function `solve(monitor)` in its module. It reads `monitor.model`, reports what it finds to
+the monitor, and raises SolverDeclined, before any long work, if it does not apply.
+"""
+
+from typing import NamedTuple
+
+
+class Solver(NamedTuple):
+    module: str  # under mrfsolve.solvers
+    accepts: str
+    guarantees: str
+    condensed: bool = True  # it is given the model with fixed nodes removed and parallel factors merged
+
+
+EXACT = "optimum, exact min-marginals"
+BOUND = "a bound, and a proof if it is tight"
+LOCAL = "a labelling"
+
+SOLVERS = {
+    "auto": Solver("auto.pipeline", "any model", "a bound, and a proof if time allows", condensed=False),
+    "exhaustive": Solver("search.exhaustive", "up to 10^10 labellings", EXACT),
+    "tree": Solver("messages.tree", "models without cycles", EXACT),
+    "junction-tree": Solver("elimination.junction_tree", "treewidth that fits in memory", EXACT),
+    "cutset": Solver("messages.cutset", "cycles that a few nodes break", EXACT),
+    "loopy-bp": Solver("messages.loopy", "any model", "a labelling and beliefs"),
+    "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound"),
+    "trws": Solver("messages.trws", "any model", BOUND, condensed=False),
+    "graph-cut": Solver("cuts.graph_cut", "submodular pairwise models", "optimum", condensed=False),
+    "icm": Solver("search.icm", "any model", "a local minimum"),
+}

@@ -1,0 +1,45 @@
+import math
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mrfsolve.kernels import decorators, sized_for
+
+ROOT = Path(__file__).parent.parent
+CORPUS = Path(os.environ.get("MRFSOLVE_CORPUS", ROOT.parent / "shared" / "corpus"))
+
+settings.register_profile(
+    "suite",
+    max_examples=int(os.environ.get("MRFSOLVE_EXAMPLES", "300")),
+    deadline=None,
+    derandomize="MRFSOLVE_EXAMPLES" not in os.environ,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("suite")
+
+
+@pytest.fixture
+def problems():
+    return ROOT / "problems"
+
+
+@pytest.fixture
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("the corpus of real problems is absent; set MRFSOLVE_CORPUS to its folder")
+    return CORPUS
+
+
+@pytest.fixture
+def compiled():
+    with sized_for(math.inf):
+        yield
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    monkeypatch.setattr(decorators, "TINY_WORK", math.inf)
+    monkeypatch.setattr(decorators, "INTERPRETED_WORK_PER_PROCESS", math.inf)
