@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfsolve.kernels.decorators import Array, step
+from mrfsolve.kernels.machine import LANES, Lanes, all_lowest, first_lane, lesser, load_some, splat
 
 EPSILON = float(np.finfo(np.float64).eps)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -48,6 +49,20 @@ def least(values: Array) -> float:
     for value in values:
         low = value if value < low else low
     return low
+
+
+@step
+def lowest(lanes: Lanes) -> float:
+    return first_lane(all_lowest(lanes))
+
+
+@step
+def least_of_many(values: Array) -> float:
+    """As `least`, but quicker beyond a few values."""
+    nothing = low = splat(values, np.inf)
+    for first in range(0, len(values), LANES):
+        low = lesser(load_some(values, first, len(values) - first, nothing), low)
+    return lowest(low)
 
 
 @step

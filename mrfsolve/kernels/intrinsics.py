@@ -143,7 +143,12 @@ def store_some(_: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
             rose = builder.fcmp_ordered(">", builder.fpext(nearest, stored.type), stored)
             bits = builder.bitcast(nearest, ir.VectorType(_I32, LANES))
             stored = builder.bitcast(builder.add(bits, builder.sext(rose, bits.type)), vector)
-        _call(builder, _masked_name("store", array.dtype), ir.VoidType(), [stored, pointer, _I32(1), mask])
+        # A load has to wait much longer for a masked store than for a plain one.
+        with builder.if_else(builder.icmp_signed(">=", args[2], _I64(LANES))) as (whole, part):
+            with whole:
+                builder.store(stored, pointer, align=1)
+            with part:
+                _call(builder, _masked_name("store", array.dtype), ir.VoidType(), [stored, pointer, _I32(1), mask])
 
     return types.void(array, types.int64, types.int64, lanes), emit
 
@@ -154,15 +159,35 @@ def lesser(_: Any, first: Any, second: Any) -> Any:
 
 
 @_twin
-def lowest(_: Any, lanes: Any) -> Any:
+def all_lowest(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         folded = args[0]
         for distance in (8, 4, 2, 1):
             partners = _constant(_I32, [lane ^ distance for lane in range(LANES)])
             folded = _lesser(builder, folded, builder.shuffle_vector(folded, folded, partners))
-        return builder.extract_element(folded, _I32(0))
+        return folded
 
-    return lanes.dtype(lanes), emit
+    return lanes(lanes), emit
+
+
+@_twin
+def first_lane(_: Any, lanes: Any) -> Any:
+    return lanes.dtype(lanes), lambda context, builder, signature, args: builder.extract_element(args[0], _I32(0))
+
+
+def _window(first: int) -> Any:
+    lanes = _constant(_I32, range(first, first + LANES))
+    return lambda context, builder, signature, args: builder.shuffle_vector(*args, lanes)
+
+
+@_twin
+def slide_up(_: Any, below: Any, lanes: Any) -> Any:
+    return lanes(lanes, lanes), _window(LANES - 1)
+
+
+@_twin
+def slide_down(_: Any, lanes: Any, above: Any) -> Any:
+    return lanes(lanes, lanes), _window(1)
 
 
 @_twin
@@ -175,13 +200,13 @@ def first_equal(_: Any, lanes: Any, value: Any) -> Any:
 
 
 @_twin
-def take_ticket(_: Any, counters: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", _address(context, builder, signature, args, _I64(1)), _I64(1), "acq_rel"
-        )
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        entry = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        arguments = [builder.bitcast(entry, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)]
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
-    return types.int64(counters, types.int64), emit
+    return types.void(array, types.int64), emit
 
 
 @_twin

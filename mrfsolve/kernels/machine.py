@@ -58,8 +58,22 @@ def lesser(first: Lanes, second: Lanes) -> Lanes:
     return np.where(first < second, first, second)
 
 
-def lowest(lanes: Lanes) -> float:
-    return lanes.min()
+def all_lowest(lanes: Lanes) -> Lanes:
+    """The least value, in every lane."""
+    return np.full_like(lanes, lanes.min())
+
+
+def first_lane(lanes: Lanes) -> float:
+    return lanes[0]
+
+
+def slide_up(below: Lanes, lanes: Lanes) -> Lanes:
+    """Each lane takes the value of the one before it, and the first takes the last of `below`."""
+    return np.concatenate([below[-1:], lanes[:-1]])
+
+
+def slide_down(lanes: Lanes, above: Lanes) -> Lanes:
+    return np.concatenate([lanes[1:], above[:1]])
 
 
 def first_equal(lanes: Lanes, value: float) -> int:
@@ -67,10 +81,8 @@ def first_equal(lanes: Lanes, value: float) -> int:
     return int(np.append(lanes == value, True).argmax())
 
 
-def take_ticket(counters: Array, index: int) -> int:
-    """Add one to a counter, atomically, and return what it held."""
-    counters[index] += 1
-    return counters[index] - 1
+def prefetch(array: Array, index: int) -> None:
+    """Start bringing this entry into the cache. The index may be out of range."""
 
 
 def publish(counters: Array, index: int, value: int) -> None:

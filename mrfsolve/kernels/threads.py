@@ -23,20 +23,28 @@ def _pool(process: int) -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="mrfsolve")
 
 
-def side_by_side(jobs: Sequence[Callable[[], Returned]]) -> list[Returned]:
-    """Run the first job on this thread and each other on its own. All have ended when this returns."""
+def side_by_side(jobs: Sequence[Callable[[], Returned]], on_error: Callable[[], None] = lambda: None) -> list[Returned]:
+    """Run the first job on this thread and each other on its own. All have ended when this returns or raises.
+
+    `on_error` must release any job that waits for another.
+    """
     if len(jobs) < 2:
         return [job() for job in jobs]
     abandoned: list[bool] = []
     token = _abandoned.set((*_abandoned.get(), abandoned))
-    others = [_pool(os.getpid()).submit(copy_context().run, job) for job in jobs[1:]]
+    others = []
     try:
+        for job in jobs[1:]:
+            others.append(_pool(os.getpid()).submit(copy_context().run, job))
         return [jobs[0](), *(other.result() for other in others)]
-    finally:
+    except BaseException:
         abandoned.append(True)
-        _abandoned.reset(token)
+        on_error()
         for other in others:
             other.exception()
+        raise
+    finally:
+        _abandoned.reset(token)
 
 
 def is_abandoned() -> bool:

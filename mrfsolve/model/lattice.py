@@ -15,7 +15,7 @@ from mrfsolve.model.indexing import all_frozen
 class Links(NamedTuple):
     """Link k joins each node to node + strides[k], wherever its weight is not 0."""
 
-    strides: Array  # (K,) positive
+    strides: Array  # (K,) positive and descending, so that reading just before a row of weights finds zeros
     backwards: Array  # (K,) true where the term's rows belong to the later node
     weights: Array  # (K, N) float32 or float64, indexed by the earlier node
 
@@ -47,6 +47,7 @@ def build_lattice(
     """weights[k] covers overlap(shape, offsets[k]), and is indexed by each edge's first node."""
     cell_strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
     used = np.flatnonzero((np.abs(offsets) < shape).all(axis=1))
+    used = used[np.argsort(-np.abs(offsets[used] @ cell_strides), kind="stable")]
     backwards = offsets[used] @ cell_strides < 0
     forwards = np.where(backwards[:, None], -offsets[used], offsets[used])
     spread: Array = np.zeros((len(used), *shape), dtype)

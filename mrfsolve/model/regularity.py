@@ -113,6 +113,8 @@ def _find_lattice(factors: Factors, nodes: int) -> Lattice | None:
     weights[link, earlier] = factors.weight
     if np.count_nonzero(weights) < len(moves):  # parallel edges
         return None
+    descending = np.argsort(-np.abs(signed), kind="stable")
+    signed, weights = signed[descending], weights[descending]
     strides = np.abs(signed)
     return Lattice(*_find_rows(strides, weights), all_frozen(Links(strides, signed < 0, weights)))
 

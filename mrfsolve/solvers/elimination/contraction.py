@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import fill
-from mrfsolve.kernels.machine import LANES, lesser, load_some, lowest, splat
+from mrfsolve.kernels.arithmetic import fill, least_of_many
 
 BLOCK = 1024
 OPERAND_ROOM = (
@@ -196,19 +195,11 @@ def _clear(store: Array, operand: int, room: Workspace, size: int, value: float)
 
 
 @step
-def _least_of(block: Array) -> float:
-    nothing = low = splat(block, np.inf)
-    for first in range(0, len(block), LANES):
-        low = lesser(load_some(block, first, len(block) - first, nothing), low)
-    return lowest(low)
-
-
-@step
 def _reduce_onto(store: Array, operand: int, room: Workspace, size: int) -> None:
     """A NaN is an inf - inf where a message was taken out again. It loses every comparison, as inf would."""
     block, base = room.block[:size], room.base[operand]
     if room.layout[operand] == CONSTANT:
-        store[base] = min(store[base], _least_of(block))
+        store[base] = min(store[base], least_of_many(block))
     elif room.layout[operand] == CONTIGUOUS:
         values = store[base : base + size]
         for entry in range(size):

@@ -14,10 +14,12 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.terms import Term, new_pad, term_between
-from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, STRETCH, Desk, Field, Pass, sweep_rows
+from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, Desk, Field, Pass, sweep_strip
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
 
+NARROWEST_STRIP = 32
+FAR_AHEAD = 2**62
 NARROW_FROM = 50_000  # labels in all
 _NO_NODES, _NO_BELIEFS, _NO_CORE = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, bool)
 
@@ -36,28 +38,20 @@ class PairwiseTrws:
         suits = survey.floor_magnitude <= 100 * carried and 1e-20 < carried < 1e30 and survey.largest < 1e30
         dtype = np.float32 if suits and len(model.unary) >= NARROW_FROM else np.float64
         monitor.run.require_memory(len(arcs.weights) * labels * np.dtype(dtype).itemsize, "its messages")
-        messages = aligned_zeros(len(arcs.weights) * labels, dtype)
-        self.field = Field(arcs, model.unary, *_terms_both_ways(model), messages, *_rows_of(model))
+        messages = aligned_zeros((arcs.reach + len(arcs.weights)) * labels, dtype)
+        self.field = Field(arcs, model.unary, messages, *_rows_of(model))
 
         self._rows = -(-model.node_count // self.field.row)
-        rows_at_once = (
-            self.field.row // (self.field.lag + 2 * STRETCH) if len(model.unary) >= NARROW_FROM else 1
-        )
-        threads = max(1, min(monitor.run.threads, rows_at_once))
-        self._desks = {kind: [self._new_desk(kind) for _ in range(threads)] for kind in {dtype, np.float64}}
-        per_label = labels if self.field.term.form == TABLE else 1
+        strips = self.field.row // max(NARROWEST_STRIP, 2 * self.field.lag) if len(model.unary) >= NARROW_FROM else 1
+        threads = max(1, min(monitor.run.threads, strips))
+        self._desks = {kind: [_new_desk(model, kind) for _ in range(threads)] for kind in {dtype, np.float64}}
+        per_label = labels if model.terms.form[0] == TABLE else 1
         self._work = (len(arcs.weights) + model.node_count) * (labels * per_label + 100)
         self._exact_value: float | None = None  # of the last pass, if it ran backwards in float64
         self._cap = math.inf
         self.value = -math.inf  # the last pass's bound, not to be trusted
         if monitor.wants_min_marginals:
             monitor.lower_ends.append(self._lower_ends)
-
-    def _new_desk(self, dtype: type) -> Desk:
-        labels, degree = self.field.term.rows, largest_degree(self.field.arcs)
-        return Desk(
-            new_pad(labels, dtype), aligned_zeros(labels + 2 * LANES, dtype), np.zeros(degree + 16, np.int64)
-        )
 
     def iterate(self, report: bool) -> None:
         """A forward and a backward pass. With `report`, the monitor gets a labelling and a bound."""
@@ -97,34 +91,31 @@ class PairwiseTrws:
         rows: int | None = None,
     ) -> float | None:
         """The pass's bound, or None if it was stopped. A pass over `rows` rows only is never stopped."""
-        progress = np.zeros((self._rows + 1) * COUNTER_SPACING, np.int64)
-        sweep = Pass(
-            forwards,
-            min(self._cap, 1e37 if self.field.messages.itemsize == 4 else math.inf),
-            labelling,
-            beliefs,
-            core,
-            np.zeros(self._rows),
-            progress,
-        )
         desks = self._desks[np.float64 if exact else self.field.messages.dtype.type]
-        stride = max(len(desks), int(self._rows * 40 * SLICE * len(desks) / self._work))
-        self._exact_value = None
+        cap = min(self._cap, float(np.finfo(self.field.messages.dtype).max) / 1e6)
+        strips = np.arange(len(desks) + 1) * self.field.row // len(desks)
+        progress = np.zeros((len(desks) + 2) * COUNTER_SPACING, np.int64)
+        progress[[0, -COUNTER_SPACING]] = FAR_AHEAD
+        sweep = Pass(forwards, cap, labelling, beliefs, core, strips, progress)
+        jobs = [partial(sweep_strip, self.field, sweep, desk) for desk in desks[:: 1 if forwards else -1]]
+        stride = max(1, int(self._rows * 40 * SLICE * len(desks) / self._work))
+        gains, self._exact_value = [self.monitor.model.constant], None
         with sized_for(self._work):
             for start in range(0, rows or self._rows, stride):
                 if start and rows is None and self.monitor.run.is_over():
                     return None
-                progress[0] = start
                 end = min(start + stride, rows or self._rows)
-                side_by_side([partial(sweep_rows, self.field, sweep, desk, end) for desk in desks])
-        value = math.fsum([self.monitor.model.constant, *sweep.row_bounds.tolist()])
+                strip_jobs = [partial(job, strip, start, end) for strip, job in enumerate(jobs)]
+                # Reversed on the way back, so that each thread meets the data that it left in its cache.
+                gains += side_by_side(strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD))
+        value = math.fsum(gains)
         if exact and not forwards and not len(core):
             self._exact_value = value
         return value
 
     def _lower_ends(self, nodes: int) -> Array:
         """When a pass visits a node, its belief sits on a reparameterization at least as good as the last pass's."""
-        labels = self.field.term.rows
+        labels = self.monitor.model.uniform_labels
         if self._exact_value is None and not self.monitor.run.is_over():
             self.run_pass(False, exact=True)
         value = self._exact_value
@@ -134,7 +125,7 @@ class PairwiseTrws:
         # The pass turns round the messages of the rows that it visits, so they are put back.
         arcs = self.field.arcs
         visited = (
-            self.field.messages.reshape(-1, arcs.nodes * labels)[:, : rows * self.field.row * labels]
+            self.field.messages[arcs.reach * labels :].reshape(-1, arcs.nodes * labels)[:, : rows * self.field.row * labels]
             if arcs.reach
             else self.field.messages
         )
@@ -146,13 +137,14 @@ class PairwiseTrws:
         return beliefs
 
 
-def _terms_both_ways(model: Model) -> tuple[Term, Term]:
+def _new_desk(model: Model, dtype: type) -> Desk:
     labels = model.uniform_labels
     found = term_between(model.terms, 0, labels, labels)
-    term = Term(found.values, *map(int, found[1:7]), float(found.slope), float(found.slack))
-    if term.form != TABLE:
-        return term, term
-    return term, term._replace(values=frozen(model.terms.table(0, (labels, labels)).T).reshape(-1))
+    transposed = model.terms.table(0, (labels, labels)).T if found.form == TABLE else np.zeros(0)
+    with np.errstate(over="ignore"):
+        values = np.concatenate([found.values, transposed], axis=None).astype(dtype)
+    term = Term(frozen(values), *map(int, found[1:7]), float(found.slope), float(found.slack))
+    return Desk(new_pad(labels, dtype), aligned_zeros(labels + 2 * LANES, dtype), term, transposed.size)
 
 
 def _rows_of(model: Model) -> tuple[int, int]:
@@ -162,4 +154,5 @@ def _rows_of(model: Model) -> tuple[int, int]:
         return 4096, 4096
     row = math.prod(lattice.shape[1:])
     leaning = lattice.offsets[:, 0] * row - lattice.links.strides
-    return row, int(leaning[lattice.offsets[:, 0] > 0].max(initial=0))
+    lag = int(leaning[lattice.offsets[:, 0] > 0].max(initial=0))
+    return row, lag

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, routine, step
-from mrfsolve.kernels.machine import LANES, aligned_zeros, lesser, load, load_some, lowest, splat, store
+from mrfsolve.kernels.arithmetic import least_of_many, lowest
+from mrfsolve.kernels.machine import LANES, Lanes, aligned_zeros, all_lowest, first_lane, lesser, load, load_some, slide_down, slide_up, splat, store
 from mrfsolve.model.limits import MAX_ARITY
 from mrfsolve.model.terms import LINEAR, QUADRATIC, TABLE, Terms, origin_of, row_step_of
 
-MARGIN = 2 * LANES  # the widest band that is shifted
+MARGIN = LANES  # also the widest band that is slid across
 
 
 class Pad(NamedTuple):
@@ -63,42 +64,43 @@ def term_between(terms: Terms, term: int, rows: int, columns: int) -> Term:
 
 
 @step
-def fill_source(pad: Pad, values: Array) -> float:
-    """Make the values the source, and return the least."""
-    nothing = splat(pad.source, np.inf)
-    low = nothing
-    for block in range(0, len(values) + MARGIN, LANES):
-        lanes = load_some(values, block, len(values) - block, nothing) if block < len(values) else nothing
+def fill_source(pad: Pad, values: Array) -> Lanes:
+    """Make the values the source, and return the least in every lane."""
+    nothing = low = splat(pad.source, np.inf)
+    for block in range(0, len(values), LANES):
+        lanes = load_some(values, block, len(values) - block, nothing)
         store(pad.source, MARGIN + block, lanes)
+        store(pad.source, MARGIN + block + LANES, nothing)
         low = lesser(low, lanes)
-    return lowest(low)
+    return all_lowest(low)
 
 
 @step
-def send(term: Term, weight: float, to_rows: bool, pad: Pad, source_low: float) -> float:
-    """Fill the target, which is the first node if `to_rows`, and return its least entry."""
-    if term.form == TABLE or weight < 0:
-        return _send_dense(term, weight, to_rows, pad)
-    if term.radius <= MARGIN:
-        return _send_band(term, weight, pad, source_low)
-    if term.form == LINEAR or term.form == QUADRATIC:
-        return _send_wide(term, weight, pad, source_low)
-    return _send_dense(term, weight, to_rows, pad)
+def send(term: Term, weight: float, to_rows: bool, pad: Pad, source_low: Lanes) -> Lanes:
+    """Fill the target, which is the first node if `to_rows`, and return its least entry in every lane."""
+    is_profile = term.form != TABLE and weight > 0
+    if is_profile and term.radius <= MARGIN:
+        return _send_band(term, splat(pad.target, weight), pad, source_low)
+    if is_profile and (term.form == LINEAR or term.form == QUADRATIC):
+        return splat(pad.target, _send_wide(term, weight, pad, first_lane(source_low)))
+    return splat(pad.target, _send_dense(term, weight, to_rows, pad))
 
 
 @step
-def _send_band(term: Term, weight: float, pad: Pad, source_low: float) -> float:
-    same = splat(pad.target, weight * term.values[term.origin])
-    far = splat(pad.target, source_low) + splat(pad.target, weight * term.values[term.origin + term.radius])
+def _send_band(term: Term, weight: Lanes, pad: Pad, source_low: Lanes) -> Lanes:
+    same = weight * splat(pad.target, term.values[np.uint64(term.origin)])
+    far = source_low + weight * splat(pad.target, term.values[np.uint64(term.origin + term.radius)])
     for block in range(0, term.rows, LANES):
-        best = lesser(load(pad.source, MARGIN + block) + same, far)
+        from_below = from_above = load(pad.source, MARGIN + block)
+        best = from_below + same
+        below, above = load(pad.source, block), load(pad.source, MARGIN + block + LANES)
         for distance in range(1, term.radius):
-            nearer = lesser(
-                load(pad.source, MARGIN + block - distance), load(pad.source, MARGIN + block + distance)
-            )
-            best = lesser(best, nearer + splat(pad.target, weight * term.values[term.origin + distance]))
-        store(pad.target, block, best)
-    return source_low + weight * term.values[term.origin]
+            from_below, below = slide_up(below, from_below), slide_up(below, below)
+            from_above, above = slide_down(from_above, above), slide_down(above, above)
+            cost = weight * splat(pad.target, term.values[np.uint64(term.origin + distance)])
+            best = lesser(best, lesser(from_below, from_above) + cost)
+        store(pad.target, block, lesser(best, far))
+    return source_low + same
 
 
 @routine
@@ -120,10 +122,7 @@ def _send_dense(term: Term, weight: float, to_rows: bool, pad: Pad) -> float:
                 )
                 best = lesser(best, splat(pad.target, pad.source[MARGIN + row]) + costs * scale)
             store(pad.target, block, best)
-    count, low = term.rows if to_rows else term.columns, nothing
-    for block in range(0, count, LANES):
-        low = lesser(low, load_some(pad.target, block, count - block, nothing))
-    return lowest(low)
+    return least_of_many(pad.target[: term.rows if to_rows else term.columns])
 
 
 @routine

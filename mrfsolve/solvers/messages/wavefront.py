@@ -1,7 +1,7 @@
 """One TRW-S pass over a pairwise model with one term, keeping a single message on each edge.
 
-Each message points at the node that the next pass reaches first. Threads take rows in turn and each stays
-just behind the row before, so the result does not depend on how many there are.
+Each message points at the node that the next pass reaches first. Each thread keeps one strip of columns, and
+so its own data, and stays a row behind the strip before, so the result does not depend on how many there are.
 """
 
 from typing import NamedTuple
@@ -9,36 +9,35 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import add_carefully, settled
+from mrfsolve.kernels.arithmetic import add_carefully, least_of_many, lowest, settled
 from mrfsolve.kernels.machine import (
     LANES,
     first_equal,
     lesser,
     load,
     load_some,
-    lowest,
+    all_lowest,
+    first_lane,
     observe,
+    prefetch,
     publish,
     splat,
     store,
     store_some,
-    take_ticket,
     yield_core,
 )
 from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, leads_on
 from mrfsolve.solvers.messages.terms import MARGIN, Pad, Term, send
 
-COUNTER_SPACING = 16  # keeps each row's progress on a cache line of its own
-STRETCH = 32  # nodes between two looks at the row before
+COUNTER_SPACING = 16  # keeps each strip's progress on a cache line of its own
 SPINS = 200
+LOOK_AHEAD = 256  # entries; without it, a model larger than the cache waits on memory
 
 
 class Field(NamedTuple):
     arcs: Arcs
     unary: Array
-    term: Term
-    transposed: Term
-    messages: Array  # (E * L,) never negative
+    messages: Array  # ((arcs.reach + E) * L,) never negative; a lattice's missing edges hold zeros
     row: int  # nodes in a row
     lag: int  # a node needs the row before to be this far beyond its own column
 
@@ -49,8 +48,8 @@ class Pass(NamedTuple):
     labelling: Array  # filled in as the pass goes, unless empty
     beliefs: Array  # the same: each label's belief above its node's least, for as many nodes as it holds
     core: Array  # (N,) or empty: nodes that keep what they receive, and count for nothing in the bound
-    row_bounds: Array
-    progress: Array  # the next row to take, then each row's finished nodes
+    strips: Array  # (threads + 1,) the columns at which they meet
+    progress: Array  # how far each strip has come, between two counters that are always ahead
 
 
 class Desk(NamedTuple):
@@ -58,29 +57,32 @@ class Desk(NamedTuple):
 
     pad: Pad
     belief: Array
-    places: Array  # where each of the node's messages starts
+    term: Term
+    to_transposed: int  # from the term's origin to that of its transpose
 
 
 @kernel
-def sweep_rows(field: Field, sweep: Pass, desk: Desk, end_row: int) -> None:
-    """Take rows, counted in the pass's direction, until `end_row`."""
-    nodes, rows = field.arcs.nodes, len(sweep.row_bounds)
-    while True:
-        turn = take_ticket(sweep.progress, 0)
-        if turn >= end_row:
-            return
-        first = (turn if sweep.forwards else rows - 1 - turn) * field.row
-        length = min(field.row, nodes - first)
-        total, lost = 0.0, 0.0
-        for start in range(0, length, STRETCH):
-            stop = min(start + STRETCH, length)
-            if turn > 0:
-                _wait_for(sweep.progress, turn * COUNTER_SPACING, min(stop + field.lag, field.row))
-            for column in range(start, stop):
-                node = first + (column if sweep.forwards else length - 1 - column)
-                total, lost = add_carefully(total, lost, _visit(field, sweep, desk, node))
-            publish(sweep.progress, (turn + 1) * COUNTER_SPACING, stop if stop < length else field.row)
-        sweep.row_bounds[turn] = settled(total, lost)
+def sweep_strip(field: Field, sweep: Pass, desk: Desk, strip: int, first_row: int, end_row: int) -> float:
+    """Visit one strip of these rows, and return what it adds to the bound. All count in the pass's direction."""
+    nodes, left, right = field.arcs.nodes, sweep.strips[strip], sweep.strips[strip + 1]
+    look = LOOK_AHEAD // desk.term.rows + 1
+    own = (strip + 1) * COUNTER_SPACING
+    total, lost = 0.0, 0.0
+    for row in range(first_row, end_row):
+        start = row * field.row
+        _wait_for(sweep.progress, own - COUNTER_SPACING, start + left)
+        for turn in range(start + left, min(start + right, nodes)):
+            if turn == start + right - field.lag:
+                _wait_for(sweep.progress, own + COUNTER_SPACING, turn - field.row + 2 * field.lag)
+            ahead = look if turn + look < start + right else look + field.row - (right - left)
+            node, ahead = (turn, ahead) if sweep.forwards else (nodes - 1 - turn, -ahead)
+            _gather(field, desk, node, ahead * desk.term.rows)
+            gain = _visit(field, sweep, desk, node)
+            total, lost = add_carefully(total, lost, gain)
+            if turn + 1 == start + left + field.lag:
+                publish(sweep.progress, own, turn + 1)
+        publish(sweep.progress, own, start + right)
+    return settled(total, lost)
 
 
 @step
@@ -93,71 +95,77 @@ def _wait_for(progress: Array, counter: int, needed: int) -> None:
 
 
 @step
+def _message_place(arcs: Arcs, edge: int, labels: int) -> int:
+    return (arcs.reach + edge) * labels
+
+
+@step
 def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
     """Share the node's belief among the edges ahead. Returns what that adds to the bound."""
-    arcs, labels = field.arcs, field.term.rows
+    arcs, labels = field.arcs, desk.term.rows
     first, degree = arc_span(arcs, node)
-    ahead, behind = _gather(field, sweep.forwards, desk, node)
     if len(sweep.labelling):
         sweep.labelling[node] = _best_label(field, sweep, desk, node)
     if node * labels < len(sweep.beliefs):
-        low = _least_belief(desk, labels)
+        low = least_of_many(desk.belief[:labels])
         for label in range(labels):
             sweep.beliefs[node * labels + label] = desk.belief[label] - low
     in_core = len(sweep.core) > 0 and sweep.core[node]
-    share = 1.0 / max(ahead, behind, 1)
-    gain = (
-        (1.0 - ahead * share) * _least_belief(desk, labels)
-        if (ahead < behind or ahead == 0) and not in_core
-        else 0.0
-    )
+    ahead, behind = _count_edges(arcs, node, sweep.forwards)
+    share, gain = 1.0 / max(ahead, behind, 1), 0.0
+    if (ahead < behind or ahead == 0) and not in_core:
+        gain = (1.0 - ahead * share) * np.float64(least_of_many(desk.belief[:labels]))
     for offset in range(degree):
         if leads_on(arcs, node, first + offset) == sweep.forwards:
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
             if weight != 0:
                 within_core = in_core and sweep.core[across(arcs, node, first + offset)[0]]
                 given = 0.0 if in_core and not within_core else share
-                term = field.term if holds_rows else field.transposed
-                low = _pass_on(term, weight, given, sweep.cap, desk, field.messages, edge * labels)
+                place = _message_place(arcs, edge, labels)
+                low = _pass_on(_facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place)
                 gain += 0.0 if within_core else low
     return gain
 
 
 @step
-def _gather(field: Field, forwards: bool, desk: Desk, node: int) -> tuple[int, int]:
-    """Sum the node's belief, and count its edges ahead and behind."""
-    arcs, labels = field.arcs, field.term.rows
+def _facing(desk: Desk, as_it_is: bool) -> Term:
+    """The term or its transpose: sending from rows to columns is the quick way through a table."""
+    term = desk.term
+    origin = term.origin if as_it_is else term.origin + desk.to_transposed
+    return Term(term.values, origin, term.row_step, term.rows, term.rows, term.form, term.radius, term.slope, term.slack)
+
+
+@step
+def _count_edges(arcs: Arcs, node: int, forwards: bool) -> tuple[int, int]:
     first, degree = arc_span(arcs, node)
-    edges, ahead = 0, 0
+    later, earlier = 0, 0
     for offset in range(degree):
-        edge, weight, _ = edge_of(arcs, node, first + offset)
-        if weight != 0:
-            desk.places[np.uint64(edges)] = edge * labels
-            edges += 1
-            ahead += 1 if leads_on(arcs, node, first + offset) == forwards else 0
+        exists = 1 if edge_of(arcs, node, first + offset)[1] != 0 else 0
+        if leads_on(arcs, node, first + offset):
+            later += exists
+        else:
+            earlier += exists
+    return (later, earlier) if forwards else (earlier, later)
+
+
+@step
+def _gather(field: Field, desk: Desk, node: int, ahead: int) -> None:
+    """Sum the node's belief, and ask for the entries that lie `ahead`."""
+    arcs, labels = field.arcs, desk.term.rows
+    first, degree = arc_span(arcs, node)
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
     for block in range(0, labels, LANES):
         belief = load_some(field.unary, node * labels + block, labels - block, nothing)
-        for edge in range(edges):
-            belief = belief + load_some(
-                field.messages, desk.places[np.uint64(edge)] + block, labels - block, zeros
-            )
+        prefetch(field.unary, node * labels + block + ahead)
+        for offset in range(degree):
+            place = _message_place(arcs, edge_of(arcs, node, first + offset)[0], labels)
+            prefetch(field.messages, place + block + ahead)
+            belief = belief + load_some(field.messages, place + block, labels - block, zeros)
         store(desk.belief, block, belief)
-    return ahead, edges - ahead
 
 
 @step
-def _least_belief(desk: Desk, labels: int) -> float:
-    low = load(desk.belief, 0)
-    for block in range(LANES, labels, LANES):
-        low = lesser(low, load(desk.belief, block))
-    return np.float64(lowest(low))
-
-
-@step
-def _pass_on(
-    term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int
-) -> float:
+def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int) -> float:
     """Turn the edge's message round, and return the constant taken out of it."""
     pad, labels = desk.pad, term.rows
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
@@ -168,17 +176,17 @@ def _pass_on(
         source = lesser(shared - load_some(messages, place + block, labels - block, zeros), nothing)
         store(pad.source, MARGIN + block, source)
         low = lesser(low, source)
-    constant = send(term, weight, False, pad, lowest(low))
+    constant = send(term, weight, False, pad, all_lowest(low))
     for block in range(0, labels, LANES):
-        message = lesser(load(pad.target, block) - splat(pad.target, constant), splat(pad.target, cap))
+        message = lesser(load(pad.target, block) - constant, splat(pad.target, cap))
         store_some(messages, place + block, labels - block, message)
-    return constant
+    return np.float64(first_lane(constant))
 
 
 @step
 def _best_label(field: Field, sweep: Pass, desk: Desk, node: int) -> int:
     """Given the labels behind the node, and the messages from ahead of it."""
-    arcs, labels = field.arcs, field.term.rows
+    arcs, labels = field.arcs, desk.term.rows
     first, degree = arc_span(arcs, node)
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
     best, best_label = np.inf, 0
@@ -186,14 +194,12 @@ def _best_label(field: Field, sweep: Pass, desk: Desk, node: int) -> int:
         costs = load_some(field.unary, node * labels + block, labels - block, nothing)
         for offset in range(degree):
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
-            if weight != 0 and leads_on(arcs, node, first + offset) == sweep.forwards:
-                costs = costs + load_some(field.messages, edge * labels + block, labels - block, zeros)
+            if leads_on(arcs, node, first + offset) == sweep.forwards:
+                costs = costs + load_some(field.messages, _message_place(arcs, edge, labels) + block, labels - block, zeros)
             elif weight != 0:
-                term = field.transposed if holds_rows else field.term
+                term = _facing(desk, not holds_rows)
                 row = term.origin + term.row_step * sweep.labelling[across(arcs, node, first + offset)[0]]
-                costs = costs + splat(desk.belief, weight) * load_some(
-                    term.values, row + block, labels - block, zeros
-                )
+                costs = costs + splat(desk.belief, weight) * load_some(term.values, row + block, labels - block, zeros)
         low = lowest(costs)
         if low < best:
             best, best_label = np.float64(low), block + first_equal(costs, low)
