@@ -143,7 +143,7 @@ def _new_desk(model: Model, dtype: type) -> Desk:
     transposed = model.terms.table(0, (labels, labels)).T if found.form == TABLE else np.zeros(0)
     with np.errstate(over="ignore"):
         values = np.concatenate([found.values, transposed], axis=None).astype(dtype)
-    term = Term(frozen(values), *map(int, found[1:7]), float(found.slope), float(found.slack))
+    term = Term(frozen(values), *map(int, found[1:8]), float(found.slope), float(found.slack))
     return Desk(new_pad(labels, dtype), aligned_zeros(labels + 2 * LANES, dtype), term, transposed.size)
 
 

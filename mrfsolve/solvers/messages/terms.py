@@ -48,6 +48,7 @@ class Term(NamedTuple):
     row_step: int
     rows: int
     columns: int
+    padded: int  # rows, rounded up to whole blocks of lanes
     form: int
     radius: int
     slope: float
@@ -59,8 +60,15 @@ def term_between(terms: Terms, term: int, rows: int, columns: int) -> Term:
     origin, row_step = origin_of(terms, term), row_step_of(terms, term, columns)
     form, radius = terms.form[term], terms.radius[term]
     return Term(
-        terms.values, origin, row_step, rows, columns, form, radius, terms.slope[term], terms.slack[term]
+        terms.values, origin, row_step, rows, columns, -(-rows // LANES) * LANES, form, radius, terms.slope[term], terms.slack[term]
     )
+
+
+@step
+def moved(term: Term, by: int, padded: int) -> Term:
+    """The term with its origin moved, and with `padded` given afresh."""
+    sizes = term.row_step, term.rows, term.columns, padded
+    return Term(term.values, term.origin + by, *sizes, term.form, term.radius, term.slope, term.slack)
 
 
 @step
@@ -90,7 +98,7 @@ def send(term: Term, weight: float, to_rows: bool, pad: Pad, source_low: Lanes) 
 def _send_band(term: Term, weight: Lanes, pad: Pad, source_low: Lanes) -> Lanes:
     same = weight * splat(pad.target, term.values[np.uint64(term.origin)])
     far = source_low + weight * splat(pad.target, term.values[np.uint64(term.origin + term.radius)])
-    for block in range(0, term.rows, LANES):
+    for block in range(0, term.padded, LANES):
         from_below = from_above = load(pad.source, MARGIN + block)
         best = from_below + same
         below, above = load(pad.source, block), load(pad.source, MARGIN + block + LANES)

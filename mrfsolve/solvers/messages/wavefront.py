@@ -27,7 +27,7 @@ from mrfsolve.kernels.machine import (
     yield_core,
 )
 from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, leads_on
-from mrfsolve.solvers.messages.terms import MARGIN, Pad, Term, send
+from mrfsolve.solvers.messages.terms import MARGIN, Pad, Term, moved, send
 
 COUNTER_SPACING = 16  # keeps each strip's progress on a cache line of its own
 SPINS = 200
@@ -64,6 +64,14 @@ class Desk(NamedTuple):
 @kernel
 def sweep_strip(field: Field, sweep: Pass, desk: Desk, strip: int, first_row: int, end_row: int) -> float:
     """Visit one strip of these rows, and return what it adds to the bound. All count in the pass's direction."""
+    if desk.term.padded == LANES:  # the same code, but the compiler drops every loop over blocks of labels
+        desk = Desk(desk.pad, desk.belief, moved(desk.term, 0, LANES), desk.to_transposed)
+        return _sweep_rows(field, sweep, desk, strip, first_row, end_row)
+    return _sweep_rows(field, sweep, desk, strip, first_row, end_row)
+
+
+@step
+def _sweep_rows(field: Field, sweep: Pass, desk: Desk, strip: int, first_row: int, end_row: int) -> float:
     nodes, left, right = field.arcs.nodes, sweep.strips[strip], sweep.strips[strip + 1]
     look = LOOK_AHEAD // desk.term.rows + 1
     own = (strip + 1) * COUNTER_SPACING
@@ -130,9 +138,7 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
 @step
 def _facing(desk: Desk, as_it_is: bool) -> Term:
     """The term or its transpose: sending from rows to columns is the quick way through a table."""
-    term = desk.term
-    origin = term.origin if as_it_is else term.origin + desk.to_transposed
-    return Term(term.values, origin, term.row_step, term.rows, term.rows, term.form, term.radius, term.slope, term.slack)
+    return moved(desk.term, 0 if as_it_is else desk.to_transposed, desk.term.padded)
 
 
 @step
@@ -154,7 +160,7 @@ def _gather(field: Field, desk: Desk, node: int, ahead: int) -> None:
     arcs, labels = field.arcs, desk.term.rows
     first, degree = arc_span(arcs, node)
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
-    for block in range(0, labels, LANES):
+    for block in range(0, desk.term.padded, LANES):
         belief = load_some(field.unary, node * labels + block, labels - block, nothing)
         prefetch(field.unary, node * labels + block + ahead)
         for offset in range(degree):
@@ -170,14 +176,14 @@ def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, me
     pad, labels = desk.pad, term.rows
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
     low = nothing
-    for block in range(0, labels, LANES):
+    for block in range(0, desk.term.padded, LANES):
         shared = splat(desk.belief, share) * load(desk.belief, block)
         # A share of 0 makes NaN of a forbidden label, which must stay forbidden.
         source = lesser(shared - load_some(messages, place + block, labels - block, zeros), nothing)
         store(pad.source, MARGIN + block, source)
         low = lesser(low, source)
     constant = send(term, weight, False, pad, all_lowest(low))
-    for block in range(0, labels, LANES):
+    for block in range(0, desk.term.padded, LANES):
         message = lesser(load(pad.target, block) - constant, splat(pad.target, cap))
         store_some(messages, place + block, labels - block, message)
     return np.float64(first_lane(constant))
@@ -190,7 +196,7 @@ def _best_label(field: Field, sweep: Pass, desk: Desk, node: int) -> int:
     first, degree = arc_span(arcs, node)
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
     best, best_label = np.inf, 0
-    for block in range(0, labels, LANES):
+    for block in range(0, desk.term.padded, LANES):
         costs = load_some(field.unary, node * labels + block, labels - block, nothing)
         for offset in range(degree):
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
