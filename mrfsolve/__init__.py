@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mrfsolve.model.model import Model
     from mrfsolve.solvers.options import Options
     from mrfsolve.solvers.result import Interrupted, MinMarginals, Result
+    from mrfsolve.solvers.session import Session
     from mrfsolve.solvers.solving import solve
 
 # Imported on first use, so that `mrfsolve --help` does not wait for numpy.
@@ -20,6 +21,7 @@ _HOMES = {
     "Model": "model.model",
     "Options": "solvers.options",
     "Result": "solvers.result",
+    "Session": "solvers.session",
     "read": "formats.reading",
     "solve": "solvers.solving",
 }
@@ -32,6 +34,7 @@ __all__ = [
     "MrfError",
     "Options",
     "Result",
+    "Session",
     "SolverDeclined",
     "__version__",
     "read",

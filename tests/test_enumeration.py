@@ -15,7 +15,7 @@ from mrfsolve.solvers.table import EXACT, SOLVERS
 # The shapes of model that each exact solver must accept, and then prove.
 PROVES = {
     "tree": ("tree",),
-    "graph-cut": ("submodular",),
+    "graph-cut": ("submodular", "convex"),
     **dict.fromkeys(["auto", "exhaustive", "junction-tree", "cutset"]),
 }
 

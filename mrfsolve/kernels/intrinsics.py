@@ -148,7 +148,12 @@ def store_some(_: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
             with whole:
                 builder.store(stored, pointer, align=1)
             with part:
-                _call(builder, _masked_name("store", array.dtype), ir.VoidType(), [stored, pointer, _I32(1), mask])
+                _call(
+                    builder,
+                    _masked_name("store", array.dtype),
+                    ir.VoidType(),
+                    [stored, pointer, _I32(1), mask],
+                )
 
     return types.void(array, types.int64, types.int64, lanes), emit
 
@@ -172,7 +177,9 @@ def all_lowest(_: Any, lanes: Any) -> Any:
 
 @_twin
 def first_lane(_: Any, lanes: Any) -> Any:
-    return lanes.dtype(lanes), lambda context, builder, signature, args: builder.extract_element(args[0], _I32(0))
+    return lanes.dtype(lanes), lambda context, builder, signature, args: builder.extract_element(
+        args[0], _I32(0)
+    )
 
 
 def _window(first: int) -> Any:

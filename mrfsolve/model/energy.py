@@ -1,53 +1,113 @@
 """The energy of a labelling, by a compensated float64 sum."""
 
+import math
+from functools import partial
+
 import numpy as np
 
-from mrfsolve.kernels import Array, kernel, sized_for
-from mrfsolve.kernels.arithmetic import add_carefully, settled
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import add_carefully
+from mrfsolve.kernels.threads import side_by_side
 from mrfsolve.model.factors import Factors
 from mrfsolve.model.indexing import frozen
-from mrfsolve.model.lattice import Links
+from mrfsolve.model.lattice import Lattice, Links
 from mrfsolve.model.terms import TABLE, Terms, origin_of, row_step_of
 
+BLOCK = 4096  # nodes of a lattice whose costs are summed together
+RUN = 32  # neighbours are compared this many at a time, since most agree
+BLOCKS_PER_THREAD = 24
 
-def lattice_energy(unary: Array, terms: Terms, links: Links, constant: float, labelling: Array) -> float:
-    with sized_for(len(labelling) + links.weights.size):
-        return float(_sum_lattice(unary, terms, links, float(constant), labelling))
+
+class Scorer:
+    """Scores flat int32 labellings that are known to be in range, and will not be changed afterwards.
+
+    On a lattice, only the blocks in which a labelling differs from the last are summed again.
+    """
+
+    def __init__(self, labels: Array, unary: Array, terms: Terms, structure: Factors | Lattice, constant: float) -> None:
+        self._parts = labels, unary, terms, structure
+        self._constant = constant
+        self._sums = np.zeros((-(-len(labels) // BLOCK), 2))
+        self._is_stale = np.ones(len(self._sums), bool)
+        self._last: Array | None = None
+
+    def forget(self, nodes: Array) -> None:
+        """These nodes' unaries have been changed in place."""
+        self._is_stale[nodes // BLOCK] = True
+
+    def __call__(self, labelling: Array, threads: int = 1) -> float:
+        labels, unary, terms, structure = self._parts
+        labelling = frozen(labelling)
+        if isinstance(structure, Factors):
+            with sized_for(len(labelling) + len(structure.nodes)):
+                return _total(self._constant, *_sum_factors(frozen(labels), unary, terms, structure, labelling))
+        links = structure.links
+        with sized_for(len(labelling) + links.weights.size):
+            if self._last is not None:
+                _mark_changes(self._last, labelling, int(links.strides.max(initial=0)), self._is_stale)
+            self._last, stale = labelling, np.flatnonzero(self._is_stale)
+            shares = np.array_split(stale, max(1, min(threads, len(stale) // BLOCKS_PER_THREAD)))
+            side_by_side([partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares])
+        self._is_stale[:] = False
+        return _total(self._constant, *self._sums.reshape(-1).tolist())
 
 
-def factor_energy(
-    labels: Array, unary: Array, terms: Terms, factors: Factors, constant: float, labelling: Array
-) -> float:
-    with sized_for(len(labelling) + len(factors.nodes)):
-        return float(_sum_factors(frozen(labels), unary, terms, factors, float(constant), labelling))
+def _total(*parts: float) -> float:
+    return math.inf if math.inf in parts else math.fsum(parts)
 
 
 @kernel
-def _sum_lattice(unary: Array, terms: Terms, links: Links, constant: float, labelling: Array) -> float:
-    nodes = len(labelling)
-    labels = len(unary) // max(nodes, 1)
+def _mark_changes(last: Array, labelling: Array, reach: int, is_stale: Array) -> None:
+    for block in range(len(is_stale)):
+        if not _agree(last[block * BLOCK : (block + 1) * BLOCK], labelling[block * BLOCK :]):
+            for reaching in range(max(0, block * BLOCK - reach) // BLOCK, block + 1):
+                is_stale[reaching] = True
+
+
+@step
+def _agree(first: Array, second: Array) -> bool:
+    differences = np.int32(0)
+    for index in range(len(first)):
+        differences = np.int32(differences | (first[index] ^ second[index]))
+    return differences == 0
+
+
+@kernel
+def _sum_blocks(unary: Array, terms: Terms, links: Links, labelling: Array, blocks: Array, sums: Array) -> None:
+    """A block has its nodes' unaries, and their edges to later nodes."""
+    labels = len(unary) // len(labelling)
+    for block in blocks:
+        start, stop = block * BLOCK, min((block + 1) * BLOCK, len(labelling))
+        total, lost = 0.0, 0.0
+        for node in range(start, stop):
+            total, lost = add_carefully(total, lost, np.float64(unary[node * labels + labelling[node]]))
+        for link in range(len(links.strides)):
+            end = min(stop, len(labelling) - links.strides[link])
+            total, lost = _add_link(terms, labels, links, link, labelling, start, end, total, lost)
+        sums[block, 0], sums[block, 1] = total, lost
+
+
+@step
+def _add_link(
+    terms: Terms, labels: int, links: Links, link: int, labelling: Array, start: int, stop: int, total: float, lost: float
+) -> tuple[float, float]:
     origin, row_step = origin_of(terms, 0), row_step_of(terms, 0, labels)
-    total, lost = constant, 0.0
-    for node in range(nodes):
-        total, lost = add_carefully(total, lost, np.float64(unary[node * labels + labelling[node]]))
+    steps = (np.int64(1), row_step) if links.backwards[link] else (row_step, np.int64(1))
     agreement_is_free = terms.form[0] != TABLE and terms.values[origin] == 0
-    for link in range(len(links.strides)):
-        later, weights = labelling[links.strides[link] :], links.weights[link]
-        earlier_step, later_step = (
-            (np.int64(1), row_step) if links.backwards[link] else (row_step, np.int64(1))
-        )
-        for node in range(len(later)):
-            if not (agreement_is_free and labelling[node] == later[node]) and weights[node] != 0:
-                cost = terms.values[origin + earlier_step * labelling[node] + later_step * later[node]]
-                total, lost = add_carefully(total, lost, np.float64(weights[node]) * cost)
-    return settled(total, lost)
+    for first in range(start, stop, RUN):
+        earlier, later = labelling[first : min(first + RUN, stop)], labelling[first + links.strides[link] :]
+        if agreement_is_free and len(earlier) == RUN and _agree(earlier[:RUN], later):
+            continue
+        for node in range(len(earlier)):
+            if not (agreement_is_free and earlier[node] == later[node]) and links.weights[link, first + node] != 0:
+                cost = terms.values[origin + steps[0] * earlier[node] + steps[1] * later[node]]
+                total, lost = add_carefully(total, lost, np.float64(links.weights[link, first + node]) * cost)
+    return total, lost
 
 
 @kernel
-def _sum_factors(
-    labels: Array, unary: Array, terms: Terms, factors: Factors, constant: float, labelling: Array
-) -> float:
-    total, lost = constant, 0.0
+def _sum_factors(labels: Array, unary: Array, terms: Terms, factors: Factors, labelling: Array) -> tuple[float, float]:
+    total, lost = 0.0, 0.0
     first_label = 0
     for node in range(len(labels)):
         total, lost = add_carefully(total, lost, np.float64(unary[first_label + np.int64(labelling[node])]))
@@ -60,4 +120,4 @@ def _sum_factors(
             entry = entry * row_step_of(terms, term, labels[node]) + labelling[node]
         cost = terms.values[origin_of(terms, term) + entry]
         total, lost = add_carefully(total, lost, factors.weight[factor] * cost)
-    return settled(total, lost)
+    return total, lost

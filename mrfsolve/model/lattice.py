@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Lattice:
     offsets: Array  # (K, D) from the earlier node to the later one
     links: Links
     mask: Array | None = None  # (N,) the cells that are nodes; the others cost nothing and have no edges
+    surveys: dict[bytes, Any] = field(default_factory=dict)  # `Scale` keeps its pass over the weights here
 
     def to_factors(self) -> Factors:
         link, earlier = np.nonzero(self.links.weights)

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from mrfsolve.errors import InputError
 from mrfsolve.kernels import Array
 from mrfsolve.model import arrays
-from mrfsolve.model.energy import factor_energy, lattice_energy
+from mrfsolve.model.energy import Scorer
 from mrfsolve.model.factors import FactorGraph, Factors, build_factor_graph
-from mrfsolve.model.indexing import frozen
 from mrfsolve.model.lattice import Lattice
 from mrfsolve.model.names import Names, find_label, find_node
 from mrfsolve.model.terms import Terms
@@ -120,17 +119,10 @@ class Model:
         labels = self.checked_labelling(labelling, "labelling", free_allowed=False)
         if any(labels[node] != label for node, label in self.evidence.items()):
             return np.inf
-        return self.score(labels)
+        return self.scorer()(labels)
 
-    def score(self, labelling: Array) -> float:
-        """The sum of the tables, for a flat int32 labelling that is known to be in range."""
-        if isinstance(self.structure, Lattice):
-            return lattice_energy(
-                self.unary, self.terms, self.structure.links, self.constant, frozen(labelling)
-            )
-        return factor_energy(
-            self.labels, self.unary, self.terms, self.structure, self.constant, frozen(labelling)
-        )
+    def scorer(self) -> Scorer:
+        return Scorer(self.labels, self.unary, self.terms, self.structure, self.constant)
 
     def checked_labelling(self, given: ArrayLike, name: str, free_allowed: bool) -> Array:
         """A flat int32 copy, with masked cells at 0."""

@@ -37,10 +37,12 @@ class Scale:
         with sized_for(model.size):
             labels = model.labels[:1] if model.uniform_labels else model.labels
             parts = [_survey_nodes(frozen(labels), model.unary)]
-            if model.lattice:
-                parts.append(
-                    _survey_factors(model.lattice.links.weights.reshape(-1), frozen(np.zeros(1, int)), *facts)
-                )
+            if lattice := model.lattice:
+                key = np.concatenate(facts).tobytes()
+                if key not in lattice.surveys:
+                    weights, one_term = lattice.links.weights.reshape(-1), frozen(np.zeros(1, np.int64))
+                    lattice.surveys[key] = _survey_factors(weights, one_term, *facts)
+                parts.append(lattice.surveys[key])
             else:
                 parts.append(_survey_factors(model.factors.weight, model.factors.term, *facts))
         parts.append((model.constant, abs(model.constant), 0.0, 0.0, 0, float(model.constant).is_integer()))

@@ -23,6 +23,7 @@ class Monitor:
         self.run = run
         self.options = run.options
         self.scale = Scale(model)
+        self.scorer = model.scorer()
         self.parent = parent
         self.labelling: Array | None = None  # flat int32, of finite energy
         self.energy = math.inf
@@ -37,14 +38,15 @@ class Monitor:
         self.beliefs: Array | None = None
         self.converged: bool | None = None
         self.fractional_nodes: Array | None = None
+        self.certain_labels: Array | None = None  # of one optimum, and -1 where not known
         self.on_change: Callable[[], None] | None = None
         self.is_proved = False
 
     def offer(self, labelling: Array) -> float:
         """Score a labelling, keep a copy if it is the best so far, and return its energy."""
         labelling = np.array(labelling, np.int32)
-        energy = self.model.score(labelling)
         with self.run.lock:
+            energy = self.scorer(labelling, self.run.threads)
             if energy < self.energy:
                 self.labelling, self.energy, self.seconds_to_best = labelling, energy, self.run.seconds
                 self._changed()

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol, cast
 
 import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.indexing import reduce_rows, starts_of
+from mrfsolve.model.model import Model
 from mrfsolve.model.regularity import Rewriting, regularise
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.solvers.monitor import Monitor
@@ -15,7 +17,16 @@ from mrfsolve.solvers.monitor import Monitor
 BYTES_PER_SLOT = 200  # of a flat factor graph and a restriction of it
 REGULAR_NODES = 1000  # smaller models gain nothing from being recognised as lattices
 
-Part = Restriction | Rewriting
+
+class Part(Protocol):
+    """A smaller model. To pass min-marginals up, it must be a Restriction or a Rewriting."""
+
+    @property
+    def model(self) -> Model: ...
+
+    def lift(self, labelling: Array, into: Array) -> None: ...
+
+    def project(self, labelling: Array) -> Array: ...
 
 
 class _Relay:
@@ -24,6 +35,7 @@ class _Relay:
     def __init__(self, whole: Monitor, parts: Sequence[Part], constant: float, min_marginals: bool) -> None:
         self.whole = whole
         self.parts = parts
+        self._whole_parts = cast("Sequence[Restriction | Rewriting]", parts)
         self.constant = constant
         self.monitors = [Monitor(part.model, whole.run, whole, min_marginals) for part in parts]
         self._labelling = np.zeros(whole.model.node_count, np.int32)
@@ -72,6 +84,11 @@ class _Relay:
         self.whole.converged = monitor.converged
         if monitor.fractional_nodes is not None and isinstance(part, Restriction):
             self.whole.fractional_nodes = part.nodes[monitor.fractional_nodes]
+        if monitor.certain_labels is not None and len(self.parts) == 1:
+            lifted = np.empty((2, self.whole.model.node_count), np.int32)
+            for guess in (0, 1):
+                part.lift(np.where(monitor.certain_labels < 0, guess, monitor.certain_labels), lifted[guess])
+            self.whole.certain_labels = np.where(lifted[0] == lifted[1], lifted[0], -1)
         if monitor.beliefs is not None:
             self.whole.beliefs = self._spread([monitor.beliefs], at_fixed=0.0)
 
@@ -88,13 +105,13 @@ class _Relay:
             ends.append(known + (total - share))
         spread = self._spread(ends, at_fixed=total)
         rounding = self.whole.scale.rounding(spread)
-        return spread - rounding if lower else spread + rounding + sum(part.slack for part in self.parts)
+        return spread - rounding if lower else spread + rounding + sum(part.slack for part in self._whole_parts)
 
     def _spread(self, values: Sequence[Array], at_fixed: float) -> Array:
         """The parts' values for each label of the whole; `inf` for a label that no part kept."""
         starts = starts_of(self.whole.model.labels)
         spread = np.full(starts[-1], math.inf)
-        for part, found in zip(self.parts, values, strict=True):
+        for part, found in zip(self._whole_parts, values, strict=True):
             part.spread(found, at_fixed, spread, starts)
         return spread
 

@@ -64,6 +64,7 @@ class Result:
         self.trace = run.trace
         self.converged = monitor.converged
         self.fractional_nodes = monitor.fractional_nodes
+        self.certain_labels = self._shaped(monitor.certain_labels)
         self.beliefs = None if monitor.beliefs is None else per_label(model, monitor.beliefs)
 
     @cached_property

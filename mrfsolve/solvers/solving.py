@@ -40,15 +40,31 @@ def solve(
     and Ctrl-C raises Interrupted, which carries the best result so far.
     """
     model = as_model(model)
-    run = Run(Options(solver, **options), model.read_seconds, on_progress)
+    checked = Options(solver, **options)
     observed = observed_labels(model, fixed)
-    monitor = Monitor(with_observations_as_costs(model, observed), run)
+
+    def work(monitor: Monitor) -> None:
+        if start is not None:
+            _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
+        _run_solver(monitor, solver)
+
+    return monitored(model, with_observations_as_costs(model, observed), checked, work, on_progress)
+
+
+def monitored(
+    model: Model,
+    observed_model: Model,
+    options: Options,
+    work: Callable[[Monitor], None],
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Result:
+    """Do the work under a monitor for `observed_model`, which is `model` with its evidence as costs."""
+    run = Run(options, model.read_seconds, on_progress)
+    monitor = Monitor(observed_model, run)
     monitor.on_change = lambda: run.record(monitor.energy, min(monitor.bound, monitor.energy))
     with sized_for(PASSES_OF_A_SOLVE * model.size):
         try:
-            if start is not None:
-                _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
-            _run_solver(monitor, solver)
+            work(monitor)
         except KeyboardInterrupt:
             run.stopped_by = "interrupt"
         _fall_back_on_unaries(monitor)

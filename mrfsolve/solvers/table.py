@@ -16,7 +16,7 @@ class Solver(NamedTuple):
 
 EXACT = "optimum, exact min-marginals"
 BOUND = "a bound, and a proof if it is tight"
-LOCAL = "a labelling"
+LOCAL = "a labelling that no such move improves"
 
 SOLVERS = {
     "auto": Solver("auto.pipeline", "any model", "a bound, and a proof if time allows", condensed=False),
@@ -27,6 +27,11 @@ SOLVERS = {
     "loopy-bp": Solver("messages.loopy", "any model", "a labelling and beliefs"),
     "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound"),
     "trws": Solver("messages.trws", "any model", BOUND, condensed=False),
+    "mplp": Solver("messages.mplp", "any model", BOUND),
+    "dual-decomposition": Solver("messages.decomposition", "any model", BOUND),
     "graph-cut": Solver("cuts.graph_cut", "submodular pairwise models", "optimum", condensed=False),
+    "qpbo": Solver("cuts.qpbo", "binary pairwise models", "the roof bound, and certain labels"),
+    "expansion": Solver("cuts.expansion", "pairwise models", LOCAL, condensed=False),
+    "swap": Solver("cuts.swap", "pairwise models", LOCAL, condensed=False),
     "icm": Solver("search.icm", "any model", "a local minimum"),
 }

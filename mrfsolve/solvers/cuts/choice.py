@@ -79,6 +79,14 @@ def _add_edge(
         weight * (costs[1] if holds_rows else costs[2]),
         weight * (costs[2] if holds_rows else costs[1]),
     )
+    offset = arc - arc_span(arcs, node)[0]
+    node += arcs.reach
+    arc = arc_span(arcs, node)[0] + offset
+    other, twin = across(arcs, node, arc)
+    if both_zero == both_one <= min(cut, cut_back):  # the usual case, which leaves the nodes alone
+        network.room[np.uint64(arc)] = _in_units(units, cut - both_zero, 2 * units.edge_clip)
+        network.room[np.uint64(twin)] = _in_units(units, cut_back - both_zero, 2 * units.edge_clip)
+        return both_zero, 0
     low = min(min(both_zero, both_one), min(cut, cut_back))
     at_zero, at_one = (
         _in_units(units, both_zero - low, units.edge_clip),
@@ -90,11 +98,6 @@ def _add_edge(
     at_zero = min(at_zero, room + room_back - at_one)  # truncation, which never makes a move worse
     room, room_back = room - at_zero, room_back - at_one
     shift = min(room, 0) - min(room_back, 0)  # moves a negative arc onto the nodes
-
-    offset = arc - arc_span(arcs, node)[0]
-    node += arcs.reach
-    arc = arc_span(arcs, node)[0] + offset
-    other, twin = across(arcs, node, arc)
     network.room[np.uint64(arc)], network.room[np.uint64(twin)] = room - shift, room_back + shift
     network.excess[np.uint64(node)] += at_one - at_zero - shift
     network.excess[np.uint64(other)] += shift
@@ -144,6 +147,23 @@ def fill_range(
 def first_arc_from(network: Network, node: int) -> int:
     first, degree = arc_span(network.arcs, node - 1 + network.arcs.reach)
     return first + degree
+
+
+@kernel
+def retally(
+    choice: Choice, network: Network, search: Search, nodes: Array, rises: Array, apply: bool
+) -> tuple[float, float, int, int]:
+    """These nodes' share of what `fill_range` returns. With `apply`, their excess gets the change since `rises`."""
+    total, lost, high, low = 0.0, 0.0, 0, 0
+    for position in range(len(nodes)):
+        cost, rise = node_costs(choice, network, nodes[position])
+        total, lost = add_carefully(total, lost, cost)
+        high, low = add_in_halves(high, low, max(-rise, 0))
+        if apply and rise != rises[position]:
+            network.excess[nodes[position] + network.arcs.reach] += rise - rises[position]
+            reseat(network, search, nodes[position] + network.arcs.reach)
+        rises[position] = rise
+    return total, lost, high, low
 
 
 @kernel

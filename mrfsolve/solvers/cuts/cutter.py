@@ -1,7 +1,8 @@
 """Solving choices on one model: in blocks that fit the cache, on several threads, then joined."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from mrfsolve.kernels.threads import each_on_threads, over_ranges
 from mrfsolve.model.indexing import frozen
 from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import Arcs, ListedArcs, largest_degree
-from mrfsolve.solvers.cuts.choice import Choice, Units, fill_range, read_sides
+from mrfsolve.solvers.cuts.choice import Choice, Units, fill_range, read_sides, retally
 from mrfsolve.solvers.cuts.flow import (
     DEPTH_LIMIT,
     WAITING,
@@ -27,11 +28,8 @@ from mrfsolve.solvers.cuts.flow import (
 )
 from mrfsolve.solvers.run import SLICE, Run
 
-import os
-
-BLOCK_NODES = int(os.environ.get("BN", 2**16))
-JD = int(os.environ.get("JD", 1))
-BLOCK_ROWS = int(os.environ.get("BR", 32))  # a block is at least this many times as long as the longest arc
+BLOCK_NODES = 2**16
+BLOCK_ROWS = 32  # a block is at least this many times as long as the longest arc
 
 
 class EdgeSizes(NamedTuple):
@@ -70,6 +68,14 @@ def choose_units(arcs: Arcs, edge_clip: float, whole: bool) -> tuple[Units, Any]
     return Units(2.0 ** min(1000, math.floor(math.log2(2**59 / node_clip))), edge_clip, node_clip), np.int64
 
 
+def _block_boundaries(arcs: Arcs) -> list[int]:
+    """A power of two of blocks. They do not depend on the number of threads, so neither does the labelling."""
+    if arcs.reach == 0 or arcs.nodes < max(BLOCK_NODES // 4, 8 * arcs.reach):
+        return [0, arcs.nodes]
+    blocks = 1 << max(1, (arcs.nodes // max(BLOCK_NODES, BLOCK_ROWS * arcs.reach)).bit_length() - 1)
+    return [arcs.nodes * block // blocks // arcs.reach * arcs.reach for block in range(blocks)] + [arcs.nodes]
+
+
 class Cutter:
     def __init__(self, model: Model, arcs: Arcs, edge_clip: float, whole: bool, run: Run) -> None:
         units, dtype = choose_units(arcs, edge_clip, whole)
@@ -81,15 +87,7 @@ class Cutter:
         self.threads = run.threads
         self.search = new_search(arcs.nodes)
         self._tallies: list[tuple[float, float, int, int]] = []
-        blocks = arcs.nodes // max(BLOCK_NODES, BLOCK_ROWS * arcs.reach) if arcs.reach else 1
-        # The blocks do not depend on the number of threads, so neither does the labelling.
-        blocks = 1 << max(
-            blocks.bit_length() - 1, int(arcs.reach > 0 and arcs.nodes >= max(2**14, 8 * arcs.reach))
-        )
-        self._cuts = [
-            arcs.nodes * block // blocks // max(1, arcs.reach) * max(1, arcs.reach) for block in range(blocks)
-        ]
-        self._cuts.append(arcs.nodes)
+        self._cuts = _block_boundaries(arcs)
 
     def solve(self, zero: Array, one: Array, should_stop: Callable[[], bool]) -> bool:
         """Cut the choice between these two labellings. False if stopped, when no bound is known."""
@@ -121,17 +119,27 @@ class Cutter:
             return False
         lists = slice(first, last) if last - first < self.network.arcs.nodes else slice(None)
         search = Search(self.search.queue[lists], self.search.orphans[lists], new_search(0).state)
-        if stop < last:
-            search.state[DEPTH_LIMIT] = JD
         self._tallies.append(fill_range(self.choice, self.network, search, start, stop, last))
         return self.finish(search, should_stop)
 
     def finish(self, search: Search, should_stop: Callable[[], bool]) -> bool:
         while search.state[WAITING]:
-            maximise(self.network, search, SLICE)
+            with sized_for(20 * self.model.size):
+                maximise(self.network, search, SLICE // 2)
             if search.state[WAITING] and should_stop():
                 return False
         return True
+
+    @contextmanager
+    def changing_unaries(self, nodes: Array) -> Iterator[None]:
+        """Around a change, in place, to the unaries of these distinct nodes. `finish` then solves on."""
+        rises = np.zeros(len(nodes), np.int64)
+        with sized_for(20 * self.model.size):
+            before = retally(self.choice, self.network, self.search, nodes, rises, False)
+            yield
+            after = retally(self.choice, self.network, self.search, nodes, rises, True)
+        self._tallies += (-before[0], -before[1], -before[2], -before[3]), after
+        self.search.state[DEPTH_LIMIT] = 1
 
     def read(self) -> tuple[Array, int]:
         """The best labelling, and how many units it gains over the source side."""

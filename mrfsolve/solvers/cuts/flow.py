@@ -263,11 +263,9 @@ def reseat(network: Network, search: Search, node: int) -> None:
 def plant(network: Network, search: Search, start: int, stop: int) -> None:
     """Begin the forests on a range of nodes that no arc with room leaves."""
     excess, depth, parent = network.excess[start:stop], network.depth[start:stop], network.parent[start:stop]
-    for index in range(stop - start):
-        depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
-        parent[index] = ROOT
+    fill(parent, ROOT)
     for node in range(start, stop):
-        if network.parent[_at(node)] == ROOT and _meets(network, node, -np.int64(network.depth[_at(node)])):
+        if network.parent[_at(node)] == ROOT:
             _pool(network, search.orphans, node)
     for index in range(stop - start):
         depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
@@ -279,22 +277,14 @@ def plant(network: Network, search: Search, start: int, stop: int) -> None:
 
 
 @step
-def _meets(network: Network, node: int, depth: int) -> bool:
-    first, degree = arc_span(network.arcs, node)
-    meets = False
-    for offset in range(degree):
-        meets |= network.depth[_at(across(network.arcs, node, first + offset)[0])] == depth
-    return meets and depth != 0
-
-
-@step
 def _can_grow(network: Network, node: int) -> bool:
-    side = network.depth[_at(node)]
+    side = np.int64(network.depth[_at(node)])
     first, degree = arc_span(network.arcs, node)
-    differs = False
-    for offset in range(degree):
-        differs |= network.depth[_at(across(network.arcs, node, first + offset)[0])] != side
-    return differs and side != 0
+    for arc in range(first, first + degree * abs(side)):
+        other, twin = across(network.arcs, node, arc)
+        if network.depth[_at(other)] != side and network.room[_inward(side, twin, arc)] > 0:
+            return True
+    return False
 
 
 @step

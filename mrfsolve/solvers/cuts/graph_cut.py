@@ -1,25 +1,36 @@
 """`graph-cut`: the exact minimum of a submodular model, by one minimum cut."""
 
+import numpy as np
+
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.model.pairs import arcs_of
 from mrfsolve.solvers.cuts.binary import cut
+from mrfsolve.solvers.cuts.layers import layers_of
 from mrfsolve.solvers.cuts.submodular import find_swaps
 from mrfsolve.solvers.monitor import Monitor
-from mrfsolve.solvers.parts import condensed, regular
+from mrfsolve.solvers.parts import condensed, in_parts, regular
 
 
 def solve(monitor: Monitor) -> None:
     if cut_if_submodular(monitor):
         return
     with condensed(monitor) as part:
-        if part.model.labels.max(initial=0) > 2:
-            raise SolverDeclined("some nodes have more than two labels")
         if not part.model.factors.is_pairwise:
             raise SolverDeclined("the model has factors over three or more nodes")
         if part.model.node_count == 0:
             part.offer(part.model.labels)
+        elif part.model.labels.max() > 2:
+            cut_in_layers(part)
         elif not cut_if_submodular(part):
             raise SolverDeclined("a frustrated cycle keeps the model from being submodular")
+
+
+def cut_in_layers(monitor: Monitor) -> None:
+    useful_range = np.inf
+    while monitor.useful_range < useful_range / 2 and not monitor.should_stop():
+        useful_range = monitor.useful_range  # a better labelling lets huge weights be scaled down further
+        with in_parts(monitor, [layers_of(monitor)], keeps_every_labelling=False) as (layered,):
+            cut(layered, arcs_of(layered.model), np.zeros(layered.model.node_count, np.int32))
 
 
 def cut_if_submodular(monitor: Monitor) -> bool:

@@ -38,7 +38,25 @@ class Dual:
         self.work = message_work(graph)
         self.slices = slices_of(self.work)
         self.value = -np.inf  # of `moved` when it was last evaluated
+        self._cap = np.inf
         self._best: tuple[float, float, Array] | None = None
+
+    def sweep(self, cap: float) -> None:
+        """Improve `moved`, by moves of at most `cap`. Each method of ascent has its own."""
+        raise NotImplementedError
+
+    def iterate(self, report: bool) -> None:
+        """With `report`, the monitor gets a bound and a labelling."""
+        cap = self.monitor.useful_range
+        if cap < 1e-6 * self._cap < np.inf:  # messages on the old scale would drown the new one
+            self.moved[:] = 0
+        self._cap = cap
+        self.sweep(cap)
+        if report:
+            self.report_bound()
+            self.monitor.offer(self.round(order=np.arange(len(self.work))))
+            if self.monitor.labelling is None:
+                self.monitor.offer(self.round())
 
     def report_bound(self) -> float:
         """Evaluate the dual against the model's own costs, and tell the monitor."""

@@ -14,13 +14,17 @@ def pad_for(graph: FactorGraph) -> Pad:
     return new_pad(int(graph.labels.max(initial=1)))
 
 
-def message_work(graph: FactorGraph) -> Array:
-    """(N,) about how many steps it takes to compute every message to each node."""
+def factor_work(graph: FactorGraph) -> Array:
+    """(F,) about how many steps one message from each factor takes."""
     form, radius = graph.terms.form[graph.term], graph.terms.radius[graph.term]
     dense = (form == TABLE) | (graph.weight < 0) | ((form == BANDED) & (radius > MARGIN))
     sizes = table_sizes(graph)
-    work = 10 + np.where(dense, sizes, 4 * np.sqrt(sizes))
-    return np.bincount(graph.scope, work[graph.factor_of], len(graph.labels)) + graph.labels
+    return 10 + np.where(dense, sizes, 4 * np.sqrt(sizes))
+
+
+def message_work(graph: FactorGraph) -> Array:
+    """(N,) the same for all the messages to each node."""
+    return np.bincount(graph.scope, factor_work(graph)[graph.factor_of], len(graph.labels)) + graph.labels
 
 
 @step

@@ -39,34 +39,56 @@ class Forest(NamedTuple):
     totals: Array  # BEST, CURRENT
 
 
+class Propagation:
+    def __init__(self, graph: FactorGraph, walk: Traversal, cutset: Array, min_marginals: bool) -> None:
+        self.forest = Forest(
+            walk=walk,
+            cutset=cutset,
+            enclosed=np.flatnonzero(walk.entered_by < 0),
+            work=message_work(graph),
+            messages=np.empty(graph.message_start[-1]),
+            beliefs=np.empty(len(graph.unary)),
+            tree_optimum=np.empty(walk.component_count),
+            labelling=np.zeros(len(graph.labels), np.int32),
+            best_labelling=np.zeros(len(graph.labels), np.int32),
+            min_marginals=np.full(len(graph.unary) if min_marginals else 0, np.inf),
+            cursor=np.zeros(2, np.int64),
+            totals=np.empty(2),
+        )
+        self._pad = pad_for(graph)
+        self.restart(graph)
+
+    def restart(self, graph: FactorGraph) -> None:
+        """Begin again, with a graph that differs in its costs alone."""
+        self._graph = graph._replace(terms=graph.terms.as_read())
+        self.forest.cursor[:], self.forest.totals[:] = 0, np.inf
+
+    def advance(self) -> bool:
+        """Do a slice of the work, and say whether it is finished."""
+        _advance(self._graph, self.forest, self._pad, 4.0 * SLICE)
+        return bool(self.forest.cursor[FINISHED])
+
+    @property
+    def optimum(self) -> float:
+        """The least cost found so far."""
+        return float(self.forest.totals[BEST])
+
+
 def solve_forest(monitor: Monitor, walk: Traversal, cutset: Array) -> None:
-    graph = monitor.model.flat._replace(terms=monitor.model.terms.as_read())
+    graph, constant = monitor.model.flat, monitor.model.constant
     monitor.run.require_memory(8 * graph.message_start[-1] + 16 * len(graph.unary))
-    forest = Forest(
-        walk=walk,
-        cutset=cutset,
-        enclosed=np.flatnonzero(walk.entered_by < 0),
-        work=message_work(graph),
-        messages=np.empty(graph.message_start[-1]),
-        beliefs=np.empty(len(graph.unary)),
-        tree_optimum=np.empty(walk.component_count),
-        labelling=np.zeros(len(graph.labels), np.int32),
-        best_labelling=np.zeros(len(graph.labels), np.int32),
-        min_marginals=np.full(len(graph.unary) if monitor.wants_min_marginals else 0, np.inf),
-        cursor=np.zeros(2, np.int64),
-        totals=np.full(2, np.inf),
-    )
-    pad, offered = pad_for(graph), np.inf
-    with sized_for(forest.work.sum() * graph.labels[cutset].prod(dtype=float)):
-        while not forest.cursor[FINISHED] and not monitor.should_stop():
-            _advance(graph, forest, pad, 4.0 * SLICE)
-            if forest.totals[BEST] < offered:
-                offered = forest.totals[BEST]
-                monitor.offer(forest.best_labelling)
-    if forest.cursor[FINISHED] or (len(cutset) == 0 and offered < np.inf):
-        monitor.raise_bound_to_sum(forest.totals[BEST] + monitor.model.constant)
-    if forest.cursor[FINISHED] and monitor.wants_min_marginals:
-        monitor.offer_min_marginals(forest.min_marginals + monitor.model.constant)
+    propagation = Propagation(graph, walk, cutset, monitor.wants_min_marginals)
+    is_finished, offered = False, np.inf
+    with sized_for(propagation.forest.work.sum() * graph.labels[cutset].prod(dtype=float)):
+        while not is_finished and not monitor.run.is_over():
+            is_finished = propagation.advance()
+            if propagation.optimum < offered:
+                offered = propagation.optimum
+                monitor.offer(propagation.forest.best_labelling)
+    if is_finished or (len(cutset) == 0 and offered < np.inf):
+        monitor.raise_bound_to_sum(propagation.optimum + constant)
+    if is_finished:
+        monitor.offer_min_marginals(propagation.forest.min_marginals + constant)
 
 
 @kernel

@@ -42,7 +42,11 @@ class PairwiseTrws:
         self.field = Field(arcs, model.unary, messages, *_rows_of(model))
 
         self._rows = -(-model.node_count // self.field.row)
-        strips = self.field.row // max(NARROWEST_STRIP, 2 * self.field.lag) if len(model.unary) >= NARROW_FROM else 1
+        strips = (
+            self.field.row // max(NARROWEST_STRIP, 2 * self.field.lag)
+            if len(model.unary) >= NARROW_FROM
+            else 1
+        )
         threads = max(1, min(monitor.run.threads, strips))
         self._desks = {kind: [_new_desk(model, kind) for _ in range(threads)] for kind in {dtype, np.float64}}
         per_label = labels if model.terms.form[0] == TABLE else 1
@@ -107,7 +111,9 @@ class PairwiseTrws:
                 end = min(start + stride, rows or self._rows)
                 strip_jobs = [partial(job, strip, start, end) for strip, job in enumerate(jobs)]
                 # Reversed on the way back, so that each thread meets the data that it left in its cache.
-                gains += side_by_side(strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD))
+                gains += side_by_side(
+                    strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD)
+                )
         value = math.fsum(gains)
         if exact and not forwards and not len(core):
             self._exact_value = value
@@ -125,7 +131,9 @@ class PairwiseTrws:
         # The pass turns round the messages of the rows that it visits, so they are put back.
         arcs = self.field.arcs
         visited = (
-            self.field.messages[arcs.reach * labels :].reshape(-1, arcs.nodes * labels)[:, : rows * self.field.row * labels]
+            self.field.messages[arcs.reach * labels :].reshape(-1, arcs.nodes * labels)[
+                :, : rows * self.field.row * labels
+            ]
             if arcs.reach
             else self.field.messages
         )

@@ -22,14 +22,9 @@ class Srmp(Dual):
         self._has_later = (
             graph.scope < reduce_rows(np.maximum, graph.scope, graph.scope_start)[graph.factor_of]
         )
-        self._cap = np.inf
 
-    def iterate(self, report: bool) -> None:
-        """A forward and a backward pass. With `report`, the monitor gets a labelling and a bound."""
-        cap = self.monitor.useful_range
-        if cap < 1e-6 * self._cap < np.inf:  # messages on the old scale would drown the new one
-            self.moved[:] = 0
-        self._cap = cap
+    def sweep(self, cap: float) -> None:
+        """A forward and a backward pass."""
         passes = [(start, stop, 1, self._has_earlier, self._has_later) for start, stop in self.slices]
         passes += [
             (stop - 1, start - 1, -1, self._has_later, self._has_earlier) for start, stop in self.slices[::-1]
@@ -38,11 +33,6 @@ class Srmp(Dual):
             _sweep(self.graph, self.moved, start, stop, direction, behind, ahead, cap, self.pad, self.belief)
             if len(passes) > 2 and self.monitor.should_stop():
                 return
-        if report:
-            self.report_bound()
-            self.monitor.offer(self.round(order=np.arange(len(self.work))))
-            if self.monitor.labelling is None:
-                self.monitor.offer(self.round())
 
 
 @kernel

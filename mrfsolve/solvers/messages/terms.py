@@ -10,7 +10,20 @@ import numpy as np
 
 from mrfsolve.kernels import Array, routine, step
 from mrfsolve.kernels.arithmetic import least_of_many, lowest
-from mrfsolve.kernels.machine import LANES, Lanes, aligned_zeros, all_lowest, first_lane, lesser, load, load_some, slide_down, slide_up, splat, store
+from mrfsolve.kernels.machine import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    all_lowest,
+    first_lane,
+    lesser,
+    load,
+    load_some,
+    slide_down,
+    slide_up,
+    splat,
+    store,
+)
 from mrfsolve.model.limits import MAX_ARITY
 from mrfsolve.model.terms import LINEAR, QUADRATIC, TABLE, Terms, origin_of, row_step_of
 
@@ -60,7 +73,16 @@ def term_between(terms: Terms, term: int, rows: int, columns: int) -> Term:
     origin, row_step = origin_of(terms, term), row_step_of(terms, term, columns)
     form, radius = terms.form[term], terms.radius[term]
     return Term(
-        terms.values, origin, row_step, rows, columns, -(-rows // LANES) * LANES, form, radius, terms.slope[term], terms.slack[term]
+        terms.values,
+        origin,
+        row_step,
+        rows,
+        columns,
+        -(-rows // LANES) * LANES,
+        form,
+        radius,
+        terms.slope[term],
+        terms.slack[term],
     )
 
 

@@ -130,7 +130,9 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
                 within_core = in_core and sweep.core[across(arcs, node, first + offset)[0]]
                 given = 0.0 if in_core and not within_core else share
                 place = _message_place(arcs, edge, labels)
-                low = _pass_on(_facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place)
+                low = _pass_on(
+                    _facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place
+                )
                 gain += 0.0 if within_core else low
     return gain
 
@@ -171,7 +173,9 @@ def _gather(field: Field, desk: Desk, node: int, ahead: int) -> None:
 
 
 @step
-def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int) -> float:
+def _pass_on(
+    term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int
+) -> float:
     """Turn the edge's message round, and return the constant taken out of it."""
     pad, labels = desk.pad, term.rows
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
@@ -201,11 +205,15 @@ def _best_label(field: Field, sweep: Pass, desk: Desk, node: int) -> int:
         for offset in range(degree):
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
             if leads_on(arcs, node, first + offset) == sweep.forwards:
-                costs = costs + load_some(field.messages, _message_place(arcs, edge, labels) + block, labels - block, zeros)
+                costs = costs + load_some(
+                    field.messages, _message_place(arcs, edge, labels) + block, labels - block, zeros
+                )
             elif weight != 0:
                 term = _facing(desk, not holds_rows)
                 row = term.origin + term.row_step * sweep.labelling[across(arcs, node, first + offset)[0]]
-                costs = costs + splat(desk.belief, weight) * load_some(term.values, row + block, labels - block, zeros)
+                costs = costs + splat(desk.belief, weight) * load_some(
+                    term.values, row + block, labels - block, zeros
+                )
         low = lowest(costs)
         if low < best:
             best, best_label = np.float64(low), block + first_equal(costs, low)

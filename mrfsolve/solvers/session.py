@@ -1,0 +1,149 @@
+"""Solving again after a change to the unaries or the seeds, from the last flow or the last messages."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import Array
+from mrfsolve.model.arrays import numbers, whole_numbers
+from mrfsolve.model.indexing import frozen, row_members, starts_of
+from mrfsolve.model.limits import check_costs
+from mrfsolve.model.model import Model
+from mrfsolve.model.observation import observed_labels
+from mrfsolve.model.pairs import arcs_of
+from mrfsolve.model.regularity import has_one_term
+from mrfsolve.solvers.cuts.binary import BinaryCut, cut
+from mrfsolve.solvers.cuts.submodular import find_swaps
+from mrfsolve.solvers.messages.ascent import ascend
+from mrfsolve.solvers.messages.pairwise_trws import PairwiseTrws
+from mrfsolve.solvers.messages.srmp import Srmp
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.result import Result
+from mrfsolve.solvers.solving import as_model, monitored
+
+
+class Session:
+    """A model whose unaries and seeds may change between solves.
+
+    A binary submodular model keeps its flow and is solved exactly. Any other keeps TRW-S's messages.
+    `where` is a boolean array shaped like the labelling, flat node indices, or a tuple of index arrays.
+    """
+
+    def __init__(self, model: Model | Any) -> None:
+        model = as_model(model)
+        self._costs = model.unary.astype(np.float64)
+        self._unary = self._costs.copy()  # with the seeds' other labels forbidden
+        self._model = replace(
+            model, unary=frozen(self._unary), evidence={}, evidence_file=None, read_seconds=0.0
+        )
+        self._scorer = self._model.scorer()
+        self._starts = starts_of(model.labels)
+        self._seeds = np.full(model.node_count, -1, np.int32)
+        self._swaps = None
+        if model.uniform_labels == 2 and (model.lattice or model.factors.is_pairwise):
+            self._arcs = arcs_of(model)
+            self._swaps = find_swaps(model, self._arcs)
+        self._cut: BinaryCut | None = None
+        self._messages: Array | None = None
+        self._labelling: Array | None = None
+        if (observed := observed_labels(model, None)) is not None:
+            self.fix(observed[observed >= 0], np.flatnonzero(observed >= 0))
+
+    def set_unary(self, costs: ArrayLike, where: Any = None) -> None:
+        """New costs for the nodes at `where`, or for all: one row for each node, or one row for all."""
+        nodes, given = self._nodes(where), numbers(costs, "costs").astype(np.float64)
+        places = row_members(self._starts, nodes)
+        if given.shape == (self._model.uniform_labels,):
+            given = np.tile(given, len(nodes))
+        if given.size != len(places) or (given.ndim > 1 and given.shape[-1] != self._model.uniform_labels):
+            raise InputError(
+                f"costs has shape {given.shape}, but the {len(nodes)} nodes have {len(places)} labels"
+            )
+        is_used = np.repeat(self._exists(nodes), self._model.labels[nodes])
+        given = np.where(is_used.reshape(given.shape), given, 0)
+        check_costs(given, "costs")
+        self._costs[places] = given.reshape(-1)
+        self._refresh(nodes)
+
+    def fix(self, labels: ArrayLike, where: Any = None) -> None:
+        """Seed the nodes at `where`, or all: one label for each node, or one for all. -1 sets a node free."""
+        nodes, given = self._nodes(where), whole_numbers(labels, "labels").reshape(-1)
+        if len(given) not in (1, len(nodes)):
+            raise InputError(f"there are {len(given)} labels for {len(nodes)} nodes")
+        if ((given < -1) | (given >= self._model.labels[nodes])).any():
+            raise InputError("a label must be -1 or the index of one of its node's labels")
+        changed = self._exists(nodes) & (self._seeds[nodes] != given)
+        self._seeds[nodes[changed]] = np.broadcast_to(given, len(nodes))[changed]
+        self._refresh(nodes[changed])
+
+    def solve(self, min_marginals: str = "none", **options: Any) -> Result:
+        """`options` are those of `mrfsolve.solve`. Min-marginals, if asked for, are built at once."""
+        solver = "trws" if self._swaps is None else "graph-cut"
+        work = self._pass_messages if self._swaps is None else self._solve_cut
+        result = monitored(
+            self._model, replace(self._model), Options(solver, min_marginals=min_marginals, **options), work
+        )
+        _ = result.min_marginals  # later they would be of a changed model
+        return result
+
+    def _nodes(self, where: Any) -> Array:
+        model = self._model
+        if where is None:
+            return np.arange(model.node_count)
+        if isinstance(where, tuple):
+            try:
+                return np.ravel_multi_index(where, model.shape).reshape(-1)
+            except (ValueError, TypeError):
+                raise InputError(f"`where` does not index nodes of shape {model.shape}") from None
+        given = numbers(where, "where")
+        if given.dtype == bool and given.shape in (model.shape, (model.node_count,)):
+            return np.flatnonzero(given)
+        nodes = whole_numbers(given, "where").astype(np.int64).reshape(-1)
+        if given.dtype == bool or nodes.min(initial=0) < 0 or nodes.max(initial=-1) >= model.node_count:
+            raise InputError(
+                f"`where` must be a mask of shape {model.shape}, or indices below {model.node_count}"
+            )
+        return nodes
+
+    def _exists(self, nodes: Array) -> Array:
+        lattice = self._model.lattice
+        return lattice.mask[nodes] if lattice and lattice.mask is not None else np.ones(len(nodes), bool)
+
+    def _refresh(self, nodes: Array) -> None:
+        if (np.diff(nodes) <= 0).any():
+            nodes = np.unique(nodes)
+        places, counts = row_members(self._starts, nodes), self._model.labels[nodes]
+        seeds = np.repeat(self._seeds[nodes], counts)
+        allowed = (seeds < 0) | (places - np.repeat(self._starts[nodes], counts) == seeds)
+        costs = np.where(allowed, self._costs[places], math.inf)
+        self._scorer.forget(nodes)
+        if self._cut and self._cut.can_take(costs.reshape(-1, 2)):
+            with self._cut.cutter.changing_unaries(nodes):
+                self._unary[places] = costs
+        else:
+            self._cut = None
+            self._unary[places] = costs
+
+    def _solve_cut(self, monitor: Monitor) -> None:
+        assert self._swaps is not None
+        monitor.scorer = self._scorer
+        earlier, self._cut = self._cut, None  # an interrupted search cannot be trusted
+        self._cut = earlier and earlier.solved_again(monitor)
+        if not monitor.is_proved and not monitor.should_stop():
+            self._cut = cut(monitor, self._arcs, self._swaps)
+
+    def _pass_messages(self, monitor: Monitor) -> None:
+        if self._labelling is not None:
+            monitor.offer(np.where(self._seeds >= 0, self._seeds, self._labelling))
+        method = PairwiseTrws(monitor) if has_one_term(monitor.model) else Srmp(monitor)
+        messages = method.field.messages if isinstance(method, PairwiseTrws) else method.moved
+        if self._messages is not None:
+            messages[:] = self._messages
+        self._messages = messages
+        ascend(method)
+        self._labelling = monitor.labelling
