@@ -46,7 +46,9 @@ class _Relay:
         for part, monitor in zip(self.parts, self.monitors, strict=True):
             if self.whole.labelling is not None:
                 monitor.offer(part.project(self.whole.labelling))
-            if len(self.parts) > 1:
+            if part.model.node_count == 0:
+                monitor.offer(part.model.labels)
+            if len(self.parts) > 1 or part.model.node_count == 0:
                 monitor.raise_bound_to_floor()
             monitor.on_change = self._relay_if_due
 
@@ -142,6 +144,7 @@ def condensed(monitor: Monitor) -> Iterator[Monitor]:
     starts = starts_of(model.labels)
     allowed = model.unary < math.inf
     # Other nodes keep their forbidden labels, since dropping them would turn formulas into tables.
+    allowed[starts[:-1][model.labels == 1]] = True
     is_fixed = reduce_rows(np.add, allowed.astype(np.int64), starts) == 1
     if not is_fixed.any() and not _may_have_parallel_factors(monitor):
         yield monitor

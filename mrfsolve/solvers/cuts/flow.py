@@ -23,6 +23,7 @@ ROOT, ORPHAN = -1, -2
 HEAD, WAITING, LEFT_IN_PASS, DEPTH_LIMIT = range(4)
 POOL = 24  # nodes that hand their excess to one of them before the search begins
 UNREACHED = 2**30
+SP, J, LS, POOL, ALL = 8,0,0,40,0
 
 
 class Network(NamedTuple):
@@ -41,6 +42,7 @@ class Search(NamedTuple):
 
     queue: Array  # a ring
     orphans: Array  # a ring
+    path: Array
     state: Array  # HEAD and WAITING of the queue, LEFT_IN_PASS, DEPTH_LIMIT
 
 
@@ -66,7 +68,7 @@ def network_bytes(arcs: Arcs, dtype: Any) -> int:
 
 
 def new_search(nodes: int) -> Search:
-    return Search(*np.empty((2, nodes + POOL), np.uint32), np.array([0, 0, 0, 1] + [0] * 12))
+    return Search(*np.empty((3, nodes + 1), np.uint32), np.array([0, 0, 0, 1] + [0] * 12))
 
 
 @step
@@ -147,39 +149,44 @@ def _grow(network: Network, search: Search, node: int) -> tuple[int, int]:
 @step
 def _augment(network: Network, search: Search, tail: int, bridge: int) -> tuple[int, int]:
     head, twin = across(network.arcs, tail, bridge)
-    flow = min(
-        np.int64(network.room[_at(bridge)]), _bottleneck(network, tail, 1), _bottleneck(network, head, -1)
-    )
+    from_source, middle = _trace(network, search.path, 0, tail, 1)
+    to_sink, end = _trace(network, search.path, middle, head, -1)
+    flow = min(np.int64(network.room[_at(bridge)]), from_source, to_sink)
     network.room[_at(bridge)] -= flow
     network.room[_at(twin)] += flow
-    steps = adopt(network, search, 1, _push(network, search, tail, 1, flow))
-    return flow, steps + adopt(network, search, -1, _push(network, search, head, -1, flow))
+    work = end + adopt(network, search, 1, _push(network, search, 0, middle, 1, flow))
+    return flow, work + adopt(network, search, -1, _push(network, search, middle, end, -1, flow))
 
 
 @step
-def _bottleneck(network: Network, node: int, side: int) -> int:
+def _trace(network: Network, path: Array, end: int, node: int, side: int) -> tuple[int, int]:
+    """Note the nodes from this one to its root. Returns the most that can flow there, and the path's end."""
     narrowest = np.int64(2**62)
     while network.parent[_at(node)] != ROOT:
+        path[_at(end)] = node
+        end += 1
         arc = np.int64(network.parent[_at(node)])
         node, twin = across(network.arcs, node, arc)
         narrowest = min(narrowest, np.int64(network.room[_inward(side, arc, twin)]))
-    return min(narrowest, side * np.int64(network.excess[_at(node)]))  # type: ignore[return-value]
+    path[_at(end)] = node
+    return min(narrowest, side * np.int64(network.excess[_at(node)])), end + 1  # type: ignore[return-value]
 
 
 @step
-def _push(network: Network, search: Search, node: int, side: int, flow: int) -> int:
-    """Send the flow between the node and its root. Returns how many nodes that orphans."""
-    orphans = 0
-    while network.parent[_at(node)] != ROOT:
+def _push(network: Network, search: Search, start: int, end: int, side: int, flow: int) -> int:
+    """Send the flow along a traced path, from its root. Returns how many nodes that orphans."""
+    root = np.int64(search.path[_at(end - 1)])
+    network.excess[_at(root)] -= side * flow
+    orphans = _orphan(network, search, root, 0) if network.excess[_at(root)] == 0 else 0
+    for position in range(end - 2, start - 1, -1):
+        node = np.int64(search.path[_at(position)])
         arc = np.int64(network.parent[_at(node)])
-        above, twin = across(network.arcs, node, arc)
+        twin = across(network.arcs, node, arc)[1]
         network.room[_inward(side, twin, arc)] += flow
         network.room[_inward(side, arc, twin)] -= flow
         if network.room[_inward(side, arc, twin)] == 0:
             orphans = _orphan(network, search, node, orphans)
-        node = above
-    network.excess[_at(node)] -= side * flow
-    return _orphan(network, search, node, orphans) if network.excess[_at(node)] == 0 else orphans
+    return orphans
 
 
 @step
@@ -265,7 +272,7 @@ def plant(network: Network, search: Search, start: int, stop: int) -> None:
     excess, depth, parent = network.excess[start:stop], network.depth[start:stop], network.parent[start:stop]
     fill(parent, ROOT)
     for node in range(start, stop):
-        if network.parent[_at(node)] == ROOT:
+        if network.parent[_at(node)] == ROOT and _is_weak(network, node):
             _pool(network, search.orphans, node)
     for index in range(stop - start):
         depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
@@ -274,6 +281,16 @@ def plant(network: Network, search: Search, start: int, stop: int) -> None:
     for node in range(start, stop):
         if _can_grow(network, node):
             wake(network, search, node)
+
+
+@step
+def _is_weak(network: Network, node: int) -> bool:
+    """Whether the node's excess is small beside its arcs. Pooling strong nodes only makes work."""
+    first, degree = arc_span(network.arcs, node)
+    room = np.int64(0)
+    for offset in range(degree):
+        room += network.room[_at(first + offset)]
+    return abs(np.int64(network.excess[_at(node)])) < room // SP
 
 
 @step

@@ -17,11 +17,9 @@ def solve(monitor: Monitor) -> None:
     with condensed(monitor) as part:
         if not part.model.factors.is_pairwise:
             raise SolverDeclined("the model has factors over three or more nodes")
-        if part.model.node_count == 0:
-            part.offer(part.model.labels)
-        elif part.model.labels.max() > 2:
+        if part.model.labels.max(initial=0) > 2:
             cut_in_layers(part)
-        elif not cut_if_submodular(part):
+        elif part.model.node_count and not cut_if_submodular(part):
             raise SolverDeclined("a frustrated cycle keeps the model from being submodular")
 
 
