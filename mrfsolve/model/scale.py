@@ -84,8 +84,8 @@ class Scale:
         return np.where(self.is_exact(energy) | np.isinf(energy), 0.0, error)
 
     @cached_property
-    def typical_spread(self) -> float:
-        """The number of tables times the median of their non-zero ranges."""
+    def ranges(self) -> Array:
+        """The finite ranges of the tables that have one."""
         model = self._model
         starts = starts_of(model.labels)
         finite = np.where(model.unary < np.inf, model.unary, -np.inf)
@@ -96,11 +96,17 @@ class Scale:
         else:
             factor_ranges = np.abs(model.factors.weight) * (high - low)[model.factors.term]
         ranges = np.concatenate([node_ranges, factor_ranges])
-        ranges = ranges[ranges > 0]
-        if len(ranges) == 0:
-            return 0.0
-        ranges.partition((len(ranges) - 1) // 2)
-        return self.survey.tables * float(ranges[(len(ranges) - 1) // 2])
+        return ranges[ranges > 0]
+
+    @cached_property
+    def typical_range(self) -> float:
+        """The median of `ranges`, or 0."""
+        middle = (len(self.ranges) - 1) // 2
+        return float(np.partition(self.ranges, middle)[middle]) if len(self.ranges) else 0.0
+
+    @property
+    def typical_spread(self) -> float:
+        return self.survey.tables * self.typical_range
 
 
 @kernel

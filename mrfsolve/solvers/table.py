@@ -34,4 +34,5 @@ SOLVERS = {
     "expansion": Solver("cuts.expansion", "pairwise models", LOCAL, condensed=False),
     "swap": Solver("cuts.swap", "pairwise models", LOCAL, condensed=False),
     "icm": Solver("search.icm", "any model", "a local minimum"),
+    "local-search": Solver("search.local_search", "any model", "a labelling, often the best"),
 }

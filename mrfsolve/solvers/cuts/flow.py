@@ -21,9 +21,9 @@ from mrfsolve.model.pairs import Arcs, across, arc_count, arc_span, largest_degr
 
 ROOT, ORPHAN = -1, -2
 HEAD, WAITING, LEFT_IN_PASS, DEPTH_LIMIT = range(4)
-POOL = 24  # nodes that hand their excess to one of them before the search begins
+POOL = 40  # nodes that hand their excess to one of them before the search begins
 UNREACHED = 2**30
-SP, J, LS, POOL, ALL = 8,0,0,40,0
+WEAK = 8  # a node is pooled if its arcs have this many times the room of its excess
 
 
 class Network(NamedTuple):
@@ -290,7 +290,7 @@ def _is_weak(network: Network, node: int) -> bool:
     room = np.int64(0)
     for offset in range(degree):
         room += network.room[_at(first + offset)]
-    return abs(np.int64(network.excess[_at(node)])) < room // SP
+    return abs(np.int64(network.excess[_at(node)])) < room // WEAK
 
 
 @step

@@ -1,15 +1,13 @@
 """`qpbo`: roof duality's bound and certain nodes, extended by probing, and a labelling improved by it."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array
 from mrfsolve.model.observation import cheapest_labels
-from mrfsolve.model.restriction import Restriction, restrict
-from mrfsolve.solvers.cuts.merging import Merging, merge_nodes
+from mrfsolve.model.restriction import Followers, Restriction, flags_for, restrict
 from mrfsolve.solvers.cuts.roof import Roof
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts
@@ -42,27 +40,20 @@ def solve(monitor: Monitor) -> None:
         monitor.run.reason = f"{np.count_nonzero(monitor.certain_labels >= 0)} of {model.node_count} nodes are certain"
 
 
-def without_decided(monitor: Monitor, labels: Array, doubt: float) -> Restriction:
-    """The model on the nodes whose entry in `labels` is -1."""
-    smaller = restrict(monitor.model, (labels[:, None] != np.array([1, 0])).reshape(-1))
-    return replace(smaller, model=replace(smaller.model, constant=smaller.model.constant - doubt))
-
-
-def _reduce(monitor: Monitor, generator: np.random.Generator) -> Restriction | Merging | None:
+def _reduce(monitor: Monitor, generator: np.random.Generator) -> Restriction | None:
     """A smaller model with the same optimum, if roof duality or probing finds one."""
     roof = Roof(monitor)
     if not roof.is_solved or monitor.should_stop():
         return None
     if (roof.labels() >= 0).any():
-        return without_decided(monitor, roof.labels(), roof.doubt)
+        return restrict(monitor.model, flags_for(monitor.model, roof.labels())).lowered(roof.doubt)
     _improve(monitor, roof, generator)
     labels, leader, opposes = _probe_all(monitor, roof)
-    if (labels >= 0).any():
-        return without_decided(monitor, labels, roof.doubt)
-    if (leader == np.arange(len(leader))).all():
+    nodes = np.flatnonzero((leader != np.arange(len(leader))) & (labels < 0))
+    if len(nodes) == 0 and (labels < 0).all():
         return None
-    merged = merge_nodes(monitor.model, leader, opposes)
-    return replace(merged, model=replace(merged.model, constant=merged.model.constant - roof.doubt))
+    followers = Followers(nodes, leader[nodes], (opposes[nodes, None] ^ np.arange(2)).reshape(-1))
+    return restrict(monitor.model, flags_for(monitor.model, labels), followers=followers).lowered(roof.doubt)
 
 
 def _improve(monitor: Monitor, roof: Roof, generator: np.random.Generator) -> None:

@@ -105,6 +105,10 @@ def order_by(graph: FactorGraph, rule: Rule, should_stop: Callable[[], bool]) ->
     )
 
 
+def min_fill_rule(nodes: int, log_size_limit: float) -> Rule:
+    return Rule(np.ones(nodes), np.ones(nodes), 1e-3, np.zeros(nodes), log_size_limit)
+
+
 def rule_for_order(order: Array, log_size_limit: float = math.inf) -> Rule:
     rank = np.empty(len(order))
     rank[order] = np.arange(len(order))
@@ -114,7 +118,7 @@ def rule_for_order(order: Array, log_size_limit: float = math.inf) -> Rule:
 def _rules(graph: FactorGraph, seed: int, log_size_limit: float) -> Iterator[Rule]:
     nodes = len(graph.labels)
     ones, labels = np.ones(nodes), np.minimum(graph.labels, 1000).astype(np.float64)
-    yield Rule(ones, ones, 1e-3, np.zeros(nodes), log_size_limit)
+    yield min_fill_rule(nodes, log_size_limit)
     # Min-fill leaves a lattice with a clique half as large again as a sweep across it does.
     yield rule_for_order(np.arange(nodes), log_size_limit)
     walk = traverse(graph)

@@ -21,6 +21,7 @@ class Rule(NamedTuple):
     size_factor: float
     bias: Array  # (N,) inf keeps a node from being eliminated
     log_size_limit: float  # a node whose clique would be larger waits, perhaps for ever
+    degree_limit: int = 2**31  # and so does one with more neighbours
 
 
 class Moral(NamedTuple):
@@ -95,7 +96,8 @@ def _update_keys(rule: Rule, moral: Moral, heap: Heap) -> None:
                 + moral.log_size[node] * rule.size_factor
                 + rule.bias[node]
             )
-            set_key(heap, node, key if moral.log_size[node] <= rule.log_size_limit else np.inf)
+            fits = moral.log_size[node] <= rule.log_size_limit and moral.degree[node] <= rule.degree_limit
+            set_key(heap, node, key if fits else np.inf)
     moral.counts[STEPS] += 4 * moral.counts[TOUCHED]
     moral.counts[TOUCHED] = 0
 

@@ -52,7 +52,7 @@ def polytope_of(monitor: Monitor) -> Polytope:
     costs = np.append(np.where(allowed, graph.unary, graph.unary.max(initial=0, where=allowed)), entry_costs)
     table_lengths = np.append(graph.labels, entry_counts[entry_counts > 0])
     costs -= np.repeat(reduce_rows(np.minimum, costs, starts_of(table_lengths)), table_lengths)
-    unit = monitor.scale.typical_spread / max(1, monitor.scale.survey.tables) or 1.0
+    unit = monitor.scale.typical_range or 1.0
     return Polytope(
         costs=np.minimum(costs, COST_RANGE * unit) / unit,
         upper=np.where(np.append(allowed, np.ones(len(entry_costs))), np.inf, 0.0),

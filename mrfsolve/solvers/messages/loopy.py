@@ -53,7 +53,7 @@ class _Propagation:
 
 def solve(monitor: Monitor) -> None:
     propagation = _Propagation(monitor)
-    settled = SETTLED * monitor.scale.typical_spread / max(1, monitor.scale.survey.tables)
+    settled = SETTLED * monitor.scale.typical_range
     best, progressed_at = (np.inf, np.inf), 0
     monitor.converged = False
     with sized_for(100 * propagation.dual.work.sum()):

@@ -1,0 +1,155 @@
+"""The factors of a restricted model: sliced to the labels that are kept, and merged where their nodes agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels.arithmetic import fill, mix
+from mrfsolve.model.assembly import assemble, square_sides
+from mrfsolve.model.factors import FactorGraph, Factors
+from mrfsolve.model.indexing import row_members, starts_of
+from mrfsolve.model.limits import MAX_ARITY
+from mrfsolve.model.model import Model
+from mrfsolve.model.terms import TABLE, Tables
+
+
+class Kept(NamedTuple):
+    position: Array  # (N,) each node's row below; set only for the nodes taken
+    start: Array  # each row's labels
+    label: Array
+    renumbered: Array  # each row's node in the smaller model; -1 if it is fixed
+    is_whole: Array  # each row: it is a node of the smaller model, with all its labels
+
+
+class _Targets(NamedTuple):
+    """The smaller model's tables, of any arity."""
+
+    start: Array
+    scope: Array
+    of_factor: Array
+    whole_source: Array  # the one unchanged factor that a target consists of, or -1
+
+
+def slice_factors(graph: FactorGraph, factors: Array, kept: Kept, labels: Array) -> Model:
+    slot_count = (graph.scope_start[factors + 1] - graph.scope_start[factors]).sum()
+    targets = _Targets(np.zeros(len(factors) + 1, np.int64), np.empty(slot_count, np.int64), *np.empty((2, len(factors)), np.int64))
+    count = _group(graph, factors, kept, targets, np.full(2 << len(factors).bit_length(), -1))
+    start, scope, source = targets.start[: count + 1], targets.scope[: targets.start[count]], targets.whole_source[:count]
+
+    # A factor that lost nothing and met no other keeps its term, so that sharing and formulas survive.
+    intact = source >= 0
+    old_terms, old_table = np.unique(graph.term[source[intact]], return_inverse=True)
+    sides, old_sides = square_sides(labels, start, scope), np.zeros(len(old_terms), np.int64)
+    old_sides[old_table] = np.where(graph.terms.form[old_terms[old_table]] == TABLE, 0, -sides[intact])
+
+    sizes, joint = np.ones(count, np.int64), np.diff(start) > 0
+    sizes[joint] = np.multiply.reduceat(np.append(labels[scope], 1), start[:-1][joint])
+    lengths = np.append(np.where(intact, 0, sizes), np.diff(graph.terms.start)[old_terms])
+    table_start = starts_of(lengths)
+    values = np.zeros(table_start[-1])
+    offsets = np.empty((MAX_ARITY, labels.max(initial=1)), np.int64)
+    _accumulate(graph, factors, kept, targets, labels, table_start, values, offsets, np.zeros(MAX_ARITY, np.int64))
+    values[table_start[count] :] = graph.terms.values[row_members(graph.terms.start, old_terms)]
+
+    table, weight = np.arange(count), np.ones(count)
+    table[intact], weight[intact] = count + old_table, graph.weight[source[intact]]
+    return assemble(labels, Factors(start, scope, table, weight), Tables(values, table_start, np.append(sides, old_sides)))
+
+
+@kernel
+def _group(graph: FactorGraph, factors: Array, kept: Kept, targets: _Targets, seen: Array) -> int:
+    """List the distinct sets of free nodes, and return how many there are."""
+    start, scope, count = targets.start, targets.scope, 0
+    for position in range(len(factors)):
+        factor = factors[position]
+        end, code, unchanged = start[count], 0, True
+        for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+            row = kept.position[graph.scope[slot]]
+            unchanged &= kept.is_whole[row]
+            if kept.renumbered[row] >= 0 and _find(scope, start[count], end, kept.renumbered[row]) == end:
+                scope[end] = kept.renumbered[row]
+                code ^= mix(scope[end] + 1)
+                end += 1
+        start[count + 1] = end
+        bucket = code & (len(seen) - 1)
+        while seen[bucket] >= 0 and not _same_nodes(start, scope, seen[bucket], count):
+            bucket = (bucket + 1) & (len(seen) - 1)
+        if seen[bucket] < 0 or end == start[count]:  # constants stay apart, to be summed accurately
+            seen[bucket], targets.whole_source[count] = count, factor if unchanged else -1
+            count += 1
+        else:
+            targets.whole_source[seen[bucket]] = -1
+        targets.of_factor[position] = seen[bucket]
+    return count
+
+
+@step
+def _find(scope: Array, first: int, end: int, node: int) -> int:
+    while first < end and scope[first] != node:
+        first += 1
+    return first
+
+
+@step
+def _same_nodes(start: Array, scope: Array, one: int, other: int) -> bool:
+    for member in range(start[one], start[one + 1]):
+        if _find(scope, start[other], start[other + 1], scope[member]) == start[other + 1]:
+            return False
+    return start[one + 1] - start[one] == start[other + 1] - start[other]
+
+
+@kernel
+def _accumulate(
+    graph: FactorGraph,
+    factors: Array,
+    kept: Kept,
+    targets: _Targets,
+    labels: Array,
+    table_start: Array,
+    values: Array,
+    offsets: Array,
+    digits: Array,
+) -> None:
+    """Add each changed factor's kept entries to its target's table."""
+    for position in range(len(factors)):
+        factor, target = factors[position], targets.of_factor[position]
+        table = values[table_start[target] : table_start[target + 1]]
+        if len(table) == 0:
+            continue
+        nodes = targets.scope[targets.start[target] : targets.start[target + 1]]
+        base, weight = _align(graph, factor, kept, nodes, labels, offsets), graph.weight[factor]
+        if len(nodes) == 0:
+            table[0] += weight * graph.terms.values[base]
+            continue
+        last = len(nodes) - 1
+        for first in range(0, len(table), labels[nodes[last]]):
+            entry = base
+            for axis in range(last):
+                entry += offsets[axis, digits[axis]]
+            for column in range(labels[nodes[last]]):
+                table[first + column] += weight * graph.terms.values[entry + offsets[last, column]]
+            for axis in range(last - 1, -1, -1):
+                digits[axis] = digits[axis] + 1 if digits[axis] + 1 < labels[nodes[axis]] else 0
+                if digits[axis] > 0:
+                    break
+
+
+@step
+def _align(graph: FactorGraph, factor: int, kept: Kept, nodes: Array, labels: Array, offsets: Array) -> int:
+    """Set how far each label on each of the target's axes moves through the factor's entries.
+
+    Returns the entry that the fixed nodes lead to.
+    """
+    for axis in range(len(nodes)):
+        fill(offsets[axis, : labels[nodes[axis]]], 0)
+    base = graph.origin[factor]
+    for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+        row = kept.position[graph.scope[slot]]
+        if kept.renumbered[row] < 0:
+            base += graph.stride[slot] * kept.label[kept.start[row]]
+            continue
+        axis = _find(nodes, 0, len(nodes), kept.renumbered[row])
+        for digit in range(labels[nodes[axis]]):
+            offsets[axis, digit] += graph.stride[slot] * kept.label[kept.start[row] + digit]
+    return base
