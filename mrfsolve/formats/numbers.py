@@ -59,8 +59,11 @@ class Numbers:
         self.take(count, what)
         return self.whole_at(np.arange(self.position - count, self.position), what, low, high)
 
-    def take_count(self, what: str, high: int = 2**53) -> int:
-        return int(self.take_whole(1, what, 0, high)[0])
+    def take_count(self, what: str, high: int = 2**53, low: int = 0) -> int:
+        found = float(self.take(1, what)[0])
+        if not (found.is_integer() and low <= found <= high):
+            self.whole_at(np.array([self.position - 1]), what, low, high)
+        return int(found)
 
     def whole_at(self, positions: Array, what: str, low: int, high: int) -> Array:
         found = self.values[positions]

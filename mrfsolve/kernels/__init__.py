@@ -4,6 +4,7 @@ from mrfsolve.kernels.decorators import (
     Array,
     by_type,
     compilation,
+    is_interpreted,
     kernel,
     routine,
     sized_for,
@@ -11,4 +12,4 @@ from mrfsolve.kernels.decorators import (
     work_seconds,
 )
 
-__all__ = ["Array", "by_type", "compilation", "kernel", "routine", "sized_for", "step", "work_seconds"]
+__all__ = ["Array", "by_type", "compilation", "is_interpreted", "kernel", "routine", "sized_for", "step", "work_seconds"]

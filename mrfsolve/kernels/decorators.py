@@ -75,6 +75,10 @@ def sized_for(work: float) -> Iterator[None]:
         _interpreting.reset(token)
 
 
+def is_interpreted() -> bool:
+    return bool(_interpreting.get())
+
+
 class kernel(Generic[Parameters, Returned]):
     """A function that Python calls. It is compiled on first use, and runs without the GIL."""
 

@@ -24,9 +24,10 @@ class Scorer:
     On a lattice, only the blocks in which a labelling differs from the last are summed again.
     """
 
-    def __init__(self, labels: Array, unary: Array, terms: Terms, structure: Factors | Lattice, constant: float) -> None:
+    def __init__(self, labels: Array, unary: Array, terms: Terms, structure: Factors | Lattice, constant: float, ceiling: float) -> None:
         self._parts = labels, unary, terms, structure
         self._constant = constant
+        self._ceiling = ceiling
         self._sums = np.zeros((-(-len(labels) // BLOCK), 2))
         self._is_stale = np.ones(len(self._sums), bool)
         self._last: Array | None = None
@@ -40,7 +41,7 @@ class Scorer:
         labelling = frozen(labelling)
         if isinstance(structure, Factors):
             with sized_for(len(labelling) + len(structure.nodes)):
-                return _total(self._constant, *_sum_factors(frozen(labels), unary, terms, structure, labelling))
+                return self._total(*_sum_factors(frozen(labels), unary, terms, structure, labelling))
         links = structure.links
         with sized_for(len(labelling) + links.weights.size):
             if self._last is not None:
@@ -49,11 +50,11 @@ class Scorer:
             shares = np.array_split(stale, max(1, min(threads, len(stale) // BLOCKS_PER_THREAD)))
             side_by_side([partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares])
         self._is_stale[:] = False
-        return _total(self._constant, *self._sums.reshape(-1).tolist())
+        return self._total(*self._sums.reshape(-1).tolist())
 
-
-def _total(*parts: float) -> float:
-    return math.inf if math.inf in parts else math.fsum(parts)
+    def _total(self, *parts: float) -> float:
+        total = math.inf if math.inf in parts else math.fsum([self._constant, *parts])
+        return total if total < self._ceiling else math.inf
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The Model: a sum of cost tables over discrete nodes."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +31,7 @@ class Model:
     terms: Terms
     structure: Factors | Lattice
     constant: float = 0.0
+    ceiling: float = math.inf  # a total this high is forbidden, as in a WCSP
     names: Names | None = None
     evidence: Mapping[int, int] = field(default_factory=dict)  # node index to label index
     evidence_file: str | None = None
@@ -122,7 +124,7 @@ class Model:
         return self.scorer()(labels)
 
     def scorer(self) -> Scorer:
-        return Scorer(self.labels, self.unary, self.terms, self.structure, self.constant)
+        return Scorer(self.labels, self.unary, self.terms, self.structure, self.constant, self.ceiling)
 
     def checked_labelling(self, given: ArrayLike, name: str, free_allowed: bool) -> Array:
         """A flat int32 copy, with masked cells at 0."""

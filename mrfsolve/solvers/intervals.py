@@ -44,6 +44,7 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
         np.minimum(upper, ends(nodes)[: len(upper)], out=upper)
     if scale.survey.whole:
         np.floor(upper, out=upper)
+    lower[lower >= model.ceiling], upper[upper >= model.ceiling] = math.inf, math.inf
     np.minimum(lower, upper, out=lower)
     return Intervals(lower, upper, are_closed(monitor, lower, upper))
 

@@ -1,6 +1,7 @@
 """The monitor: it alone scores labellings, keeps the best bound, says `optimal` and decides when to stop."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -25,10 +26,12 @@ class Monitor:
         self.scale = Scale(model)
         self.scorer = model.scorer()
         self.parent = parent
+        self.is_only_part = False  # its energies are its parent's
         self.labelling: Array | None = None  # flat int32, of finite energy
         self.energy = math.inf
         self.bound = -math.inf
         self.bound_error = 0.0  # the rounding error that was taken off `bound`
+        self.raised_on: int | None = None  # the thread that last raised the bound
         self.seconds_to_best: float | None = None
         self.lower_ends: list[Ends] = []
         self.upper_ends: list[Ends] = []
@@ -57,6 +60,8 @@ class Monitor:
         bound = float(value - error) if value < math.inf else math.inf
         if math.isnan(bound) or bound <= self.bound:
             return
+        if bound >= self.model.ceiling:
+            bound = math.inf
         if math.isfinite(bound) and not (error == 0 and bound.is_integer() and bound >= self.energy):
             if bound > self.scale.highest_finite:
                 bound = math.inf
@@ -65,6 +70,7 @@ class Monitor:
         with self.run.lock:
             if bound > self.bound:
                 self.bound, self.bound_error = bound, float(error + already_taken)
+                self.raised_on = threading.get_ident()
                 self._changed()
 
     def raise_bound_to_sum(self, value: float) -> None:
@@ -129,6 +135,22 @@ class Monitor:
             iteration += 1
             self.run.iterations = max(self.run.iterations, iteration)
             yield iteration
+
+    @property
+    def cutoff(self) -> float:
+        """A search may pass over labellings of this energy or more: a bound this high is a proof."""
+        if self.parent is None or not self.is_only_part:
+            return self._own_cutoff
+        inherited = self.parent.cutoff
+        return min(self._own_cutoff, inherited + 2 * float(self.parent.scale.rounding(inherited)))
+
+    @property
+    def _own_cutoff(self) -> float:
+        if self.energy == math.inf:
+            return self.scale.survey.floor + self.scale.forbidding
+        if self.scale.is_exact(self.energy):
+            return math.nextafter(self.energy - 1, math.inf)
+        return self.energy - float(self.tolerance(self.energy) / 2 + self.scale.rounding(self.energy, additions=1))
 
     @property
     def useful_range(self) -> float:

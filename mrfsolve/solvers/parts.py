@@ -50,6 +50,7 @@ class _Relay:
                 monitor.offer(part.model.labels)
             if len(self.parts) > 1 or part.model.node_count == 0:
                 monitor.raise_bound_to_floor()
+            monitor.is_only_part = len(self.parts) == 1 and self.constant == 0
             monitor.on_change = self._relay_if_due
 
     def _relay_if_due(self) -> None:

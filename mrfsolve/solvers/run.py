@@ -33,6 +33,7 @@ class Run:
         self.threads = int(options.threads or available_cores())
         self.solver = options.solver  # `auto` puts the name of what it chose here
         self.reason = ""
+        self.core_nodes: int | None = None  # that simplification last left
         self.iterations = 0
         self.counted_out = False  # some loop ended at `options.iterations`
         self.stopped_by: str | None = None

@@ -24,6 +24,8 @@ SOLVERS = {
     "tree": Solver("messages.tree", "models without cycles", EXACT),
     "junction-tree": Solver("elimination.junction_tree", "treewidth that fits in memory", EXACT),
     "cutset": Solver("messages.cutset", "cycles that a few nodes break", EXACT),
+    "branch-and-bound": Solver("search.branch_and_bound", "any model", "a rising bound, and in time a proof"),
+    "ilp": Solver("linear.ilp", "any model that fits in memory", "a rising bound, and in time a proof"),
     "loopy-bp": Solver("messages.loopy", "any model", "a labelling and beliefs"),
     "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound"),
     "trws": Solver("messages.trws", "any model", BOUND, condensed=False),

@@ -5,22 +5,27 @@ import numpy as np
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.resources import format_size
 from mrfsolve.solvers.elimination.buckets import Buckets, cliques_of, memory_of
-from mrfsolve.solvers.elimination.ordering import Ordering, best_ordering
+from mrfsolve.solvers.elimination.ordering import OVERHEAD, WORK_PER_STEP, Ordering, Orderings
 from mrfsolve.solvers.monitor import Monitor
 
 LARGEST_CLIQUE = 2.0**64  # ordering stops here: the size of anything larger is of no interest
 
 
 def solve(monitor: Monitor) -> None:
-    ordering = best_ordering(
-        monitor.model.flat, monitor.should_stop, monitor.options.seed, LARGEST_CLIQUE, effort=1e7
-    )
-    if monitor.should_stop():
+    orderings = Orderings(monitor.model.flat, monitor.run.is_over, monitor.options.seed, LARGEST_CLIQUE)
+    ordering = orderings.best_within(ordering_effort(orderings.best, monitor))
+    if monitor.run.is_over():
         return
     if ordering.left_over:
         raise SolverDeclined(f"its cliques would need more than {format_size(8 * LARGEST_CLIQUE)} of memory")
     monitor.run.reason = f"width {ordering.width}"
     eliminate(monitor, ordering)
+
+
+def ordering_effort(first: Ordering, monitor: Monitor) -> float:
+    """A better order gains a factor of thousands at most, so a hopeless model is declined at once."""
+    is_near = first.left_over == 0 and monitor.run.fits(memory_of(monitor.model.flat, first, 1) / 2**12)
+    return 2e9 if is_near else 3 * WORK_PER_STEP * first.steps + 3 * OVERHEAD
 
 
 def eliminate(monitor: Monitor, ordering: Ordering) -> None:
@@ -29,9 +34,9 @@ def eliminate(monitor: Monitor, ordering: Ordering) -> None:
     monitor.run.require_memory(memory_of(graph, ordering, 1), f"with width {ordering.width} it")
     passes = 2 if monitor.wants_min_marginals and monitor.run.fits(memory_of(graph, ordering, 2)) else 1
     buckets = Buckets(graph, cliques_of(graph, ordering), passes)
-    optimum = buckets.pass_inward(monitor.should_stop)
-    if optimum is None:
+    if not buckets.pass_inward(monitor.run.is_over if passes == 2 else monitor.should_stop):
         return
+    optimum = buckets.total
     labelling = np.zeros(model.node_count, np.int32)
     buckets.decode(labelling)
     monitor.offer(labelling)

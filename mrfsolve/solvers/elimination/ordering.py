@@ -16,7 +16,8 @@ from mrfsolve.solvers.elimination import triangulation
 from mrfsolve.solvers.elimination.triangulation import ELIMINATED, STEPS, Rule, new_moral, triangulate
 from mrfsolve.solvers.run import SLICE
 
-ENTRIES_PER_STEP = 3  # table entries that can be processed in the time of one step of ordering
+# Work is counted in units of about a nanosecond.
+WORK_PER_STEP, WORK_PER_ENTRY, OVERHEAD = 6, 2, 150_000
 ORDERING_SHARE = 0.3  # of the elimination's work that may go into finding a better order
 
 
@@ -57,34 +58,48 @@ class Ordering:
         return int(np.diff(self.separator_start).max(initial=0))
 
 
-def best_ordering(
-    graph: FactorGraph,
-    should_stop: Callable[[], bool],
-    seed: int = 0,
-    size_limit: float = math.inf,
-    effort: float = 3e7,
-    kept: Array | None = None,
-) -> Ordering:
-    """No clique gets more than `size_limit` entries. The nodes flagged in `kept` are not eliminated.
+class Orderings:
+    """The best order so far. No clique gets more than `size_limit` entries.
 
-    The first order is finished unless `should_stop` says so; others are tried within `effort` steps.
+    `stages` gives each node a number; none is eliminated before all those of lower numbers.
     """
-    best, spent = None, 0
-    for rule in _rules(graph, seed, math.log(size_limit) + 1e-6):
-        if kept is not None:
-            rule = rule._replace(bias=np.where(kept, np.inf, rule.bias))
-        if best is not None and best.left_over == 0:
-            rule = rule._replace(log_size_limit=min(rule.log_size_limit, math.log(best.work + 1)))
-        found = order_by(graph, rule, should_stop)
-        spent += found.steps + 5_000
-        if best is None or (found.left_over, found.work) < (best.left_over, best.work):
-            best = found
-        complete = best.left_over == (0 if kept is None else kept.sum())
-        worth = ORDERING_SHARE * best.work / ENTRIES_PER_STEP if complete else effort
-        if spent + found.steps > min(worth, effort) or should_stop():
-            break
-    assert best is not None
-    return best
+
+    def __init__(
+        self, graph: FactorGraph, should_stop: Callable[[], bool], seed: int, size_limit: float, stages: Array | None = None
+    ) -> None:
+        self._graph = graph
+        self._should_stop = should_stop
+        self._rules = _rules(graph, seed, math.log(size_limit) + 1e-6)
+        self._stages = stages
+        self.best = self._order_by(next(self._rules))
+        self.spent = self._last = WORK_PER_STEP * self.best.steps + OVERHEAD
+
+    def improve(self, effort: float) -> Iterator[float]:
+        """Try other orders, yielding the work of each, while the total stays within `effort` and is worth it."""
+        while not self._should_stop():
+            best = self.best
+            worth = math.inf if best.left_over else ORDERING_SHARE * WORK_PER_ENTRY * best.work
+            if self.spent + self._last > min(worth, effort):
+                return
+            rule = next(self._rules)
+            if best.left_over == 0:  # give up on an order as soon as it is sure to lose
+                rule = rule._replace(log_size_limit=min(rule.log_size_limit, math.log(best.work + 1)))
+            found = self._order_by(rule)
+            self._last = WORK_PER_STEP * found.steps + OVERHEAD
+            self.spent += self._last
+            if (found.left_over, found.work) < (best.left_over, best.work):
+                self.best = found
+            yield self._last
+
+    def best_within(self, effort: float) -> Ordering:
+        for _ in self.improve(effort):
+            pass
+        return self.best
+
+    def _order_by(self, rule: Rule) -> Ordering:
+        if self._stages is not None:
+            rule = rule._replace(bias=rule.bias + 1e12 * self._stages)
+        return order_by(self._graph, rule, self._should_stop)
 
 
 def order_by(graph: FactorGraph, rule: Rule, should_stop: Callable[[], bool]) -> Ordering:

@@ -18,6 +18,7 @@ def load(monitor: Monitor, polytope: Polytope, integer_columns: int = 0) -> Any:
     highs = highspy.Highs()
     highs.silent()
     highs.setOptionValue("random_seed", monitor.options.seed % 2**31)
+    highs.setOptionValue("threads", 1)
     columns = len(polytope.costs)
     highs.passModel(
         columns,
@@ -39,16 +40,29 @@ def load(monitor: Monitor, polytope: Polytope, integer_columns: int = 0) -> Any:
     return highs
 
 
-def run(monitor: Monitor, highs: Any, should_stop: Callable[[], bool]) -> bool:
-    """False if HiGHS had to be left behind. It checks its clock too rarely to be waited for, so it has a thread."""
-    highs.setOptionValue("time_limit", highs.getRunTime() + max(0.0, min(monitor.run.seconds_left, 1e9)))
-    cancelled = threading.Event()
-    for interrupts in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt):
-        interrupts.subscribe(lambda event: event.interrupt(cancelled.is_set()))
-    worker = threading.Thread(target=highs.run, name="highs")
+def start(monitor: Monitor, highs: Any, on_end: Callable[[], None] = lambda: None) -> threading.Thread:
+    """HiGHS checks its clock too rarely to be waited for, so it gets a thread that can be left behind."""
+    highs.setOptionValue("time_limit", max(0.0, min(monitor.run.seconds_left, 1e9)))
+
+    def work() -> None:
+        try:
+            highs.run()
+        finally:
+            on_end()
+
+    worker = threading.Thread(target=work, name="highs")
     worker.start()
+    return worker
+
+
+def run_relaxation(monitor: Monitor, highs: Any) -> bool:
+    """False if HiGHS had to be left behind."""
+    cancelled = threading.Event()
+    for interrupts in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
+        interrupts.subscribe(lambda event: event.interrupt(cancelled.is_set()))
     try:
-        while worker.is_alive() and not should_stop():
+        worker = start(monitor, highs)
+        while worker.is_alive() and not monitor.run.is_over():
             worker.join(POLL_SECONDS)
     finally:
         cancelled.set()

@@ -13,6 +13,7 @@ from mrfsolve.solvers.linear.polytope import polytope_of
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.monitor import Monitor
 
+COST_RANGE = 1e7  # times a typical table's range: HiGHS's tolerances cannot span more
 INTEGRAL = 1 - 1e-6
 
 
@@ -20,19 +21,20 @@ def solve(monitor: Monitor) -> None:
     monitor.raise_bound_to_floor()
     if monitor.bound == np.inf:
         return
-    dual, polytope = Dual(monitor), polytope_of(monitor)
+    dual, unit = Dual(monitor), monitor.scale.typical_range or 1.0
+    polytope = polytope_of(monitor, unit, COST_RANGE * unit)
     monitor.offer(dual.round())
     if monitor.model.node_count == 0:
         return
     highs = backend.load(monitor, polytope)
-    if not backend.run(monitor, highs, monitor.run.is_over):
+    if not backend.run_relaxation(monitor, highs):
         return
     solution, status = highs.getSolution(), highs.getModelStatus()
     monitor.run.iterations = max(0, highs.getInfo().simplex_iteration_count)
     if status == highspy.HighsModelStatus.kInfeasible:
-        _prove_infeasible(dual, highs, polytope.unit)
+        _prove_infeasible(dual, highs, unit)
     elif solution.dual_valid:
-        dual.moved[:] = -polytope.unit * np.nan_to_num(solution.row_dual[: len(dual.moved)])
+        dual.moved[:] = -unit * np.nan_to_num(solution.row_dual[: len(dual.moved)])
         dual.report_bound()
     if status == highspy.HighsModelStatus.kOptimal:
         _round(monitor, dual, np.array(solution.col_value[: len(dual.graph.unary)]))

@@ -10,26 +10,24 @@ import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for
 from mrfsolve.model.factors import FactorGraph, next_entry, table_sizes
-from mrfsolve.model.indexing import reduce_rows, row_members, starts_of
+from mrfsolve.model.indexing import row_members, starts_of
 from mrfsolve.model.limits import MAX_ARITY
+from mrfsolve.model.tabulation import from_zero
 from mrfsolve.solvers.monitor import Monitor
 
 BYTES_PER_NONZERO = 400  # HiGHS's peak, with presolve and a factorisation
-COST_RANGE = 1e7  # times a typical table's range: HiGHS's tolerances cannot span more
 
 
 class Polytope(NamedTuple):
-    costs: Array  # each table less its minimum, clipped, in units of `unit`
+    costs: Array  # each table less its minimum, clipped, in units
     upper: Array  # 0 for a forbidden label, else inf, so that the rows' duals alone carry the bound
     column_start: Array
     rows: Array
     coefficients: Array
     totals: Array  # what each row adds up to
-    unit: float
-    is_clipped: bool  # some finite cost was lowered
 
 
-def polytope_of(monitor: Monitor) -> Polytope:
+def polytope_of(monitor: Monitor, unit: float, cap: float) -> Polytope:
     graph = monitor.model.flat
     sizes, arity = table_sizes(graph), np.diff(graph.scope_start)
     links = graph.message_start[-1]
@@ -49,19 +47,14 @@ def polytope_of(monitor: Monitor) -> Polytope:
     lengths = np.append(np.diff(graph.slot_start)[owner] + 1, np.repeat(arity, entry_counts))
 
     allowed = graph.unary < np.inf
-    costs = np.append(np.where(allowed, graph.unary, graph.unary.max(initial=0, where=allowed)), entry_costs)
-    table_lengths = np.append(graph.labels, entry_counts[entry_counts > 0])
-    costs -= np.repeat(reduce_rows(np.minimum, costs, starts_of(table_lengths)), table_lengths)
-    unit = monitor.scale.typical_range or 1.0
+    table_start = starts_of(np.append(graph.labels, entry_counts[entry_counts > 0]))
     return Polytope(
-        costs=np.minimum(costs, COST_RANGE * unit) / unit,
+        costs=from_zero(np.append(graph.unary, entry_costs), table_start, cap) / unit,
         upper=np.where(np.append(allowed, np.ones(len(entry_costs))), np.inf, 0.0),
         column_start=starts_of(lengths).astype(np.int32),
         rows=np.append(label_rows.astype(np.int32), entry_rows),
         coefficients=np.append(np.where(label_rows < links, -1.0, 1.0), np.ones(len(entry_rows))),
         totals=np.append(np.zeros(links), np.ones(len(graph.labels))),
-        unit=unit,
-        is_clipped=bool((costs > COST_RANGE * unit).any()),
     )
 
 

@@ -1,6 +1,7 @@
 """The loop around any method that raises a dual bound: when to report, and when to stop."""
 
 import math
+from collections.abc import Iterator
 from typing import Protocol
 
 from mrfsolve.solvers.monitor import Monitor
@@ -19,8 +20,13 @@ def is_checkpoint(iteration: int) -> bool:
 
 
 def ascend(method: Method, stall: float = 1e-3, patience: int = 16, most: float = math.inf) -> None:
-    """Iterate, at most `most` times, until the later half of the iterations has closed less than `stall` of
-    the gap that is left. A number of iterations that the user asked for is not cut short."""
+    for _ in ascent_steps(method, 0.0, stall, patience, most):
+        pass
+
+
+def ascent_steps(method: Method, work: float, stall: float = 1e-3, patience: int = 16, most: float = math.inf) -> Iterator[float]:
+    """Iterate, yielding `work` each time, until the later half of the iterations has closed less than `stall`
+    of the gap that is left, or `most` are done. A number of iterations that the user asked for is not cut short."""
     monitor, run = method.monitor, method.monitor.run
     history: list[tuple[int, float]] = []
     longest = 0.0
@@ -32,6 +38,7 @@ def ascend(method: Method, stall: float = 1e-3, patience: int = 16, most: float 
         longest = max(longest, run.seconds - started)
         if is_last and (iteration == most or monitor.should_stop(reserve=2.5 * longest)):
             return
+        yield work
         if report:
             history.append((iteration, max(method.value, history[-1][1]) if history else method.value))
             if (

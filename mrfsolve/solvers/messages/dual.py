@@ -4,6 +4,7 @@ A dual is a finite number for each slot and label: cost moved from the node to t
 every labelling's energy, so the sum of the tables' minima is a bound, whichever solver found it.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +19,12 @@ from mrfsolve.kernels.arithmetic import (
     position_of_least,
     settled,
 )
+from mrfsolve.model.assembly import assemble_tables
 from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of
+from mrfsolve.model.indexing import frozen, row_members
+from mrfsolve.model.model import Model
 from mrfsolve.model.structure import traverse
+from mrfsolve.model.tabulation import full_tables
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.factor import clamp, message_to, message_work, pad_for
 from mrfsolve.solvers.messages.terms import Pad
@@ -28,16 +33,19 @@ from mrfsolve.solvers.slices import slices_of
 
 
 class Dual:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, graph: FactorGraph | None = None) -> None:
+        """`graph` may stand in for the model's. With `constant` it must exceed no energy by more than `doubt`."""
         self.monitor = monitor
-        self.graph = graph = monitor.model.flat
+        self._gives_intervals = monitor.wants_min_marginals and graph is None
+        self.graph = graph = monitor.model.flat if graph is None else graph
+        self.constant, self.doubt = monitor.model.constant, 0.0
         monitor.run.require_memory(24 * graph.message_start[-1] + 16 * len(graph.unary))
         self.moved = np.zeros(graph.message_start[-1])
         self.pad = pad_for(graph)
         self.belief = np.empty(graph.labels.max(initial=1))
         self.work = message_work(graph)
         self.slices = slices_of(self.work)
-        self.value = -np.inf  # of `moved` when it was last evaluated
+        self.value, self.error = -np.inf, 0.0  # of `moved` when it was last evaluated
         self._cap = np.inf
         self._best: tuple[float, float, Array] | None = None
 
@@ -60,24 +68,32 @@ class Dual:
 
     def report_bound(self) -> float:
         """Evaluate the dual against the model's own costs, and tell the monitor."""
-        total, magnitude = self.monitor.model.constant, abs(self.monitor.model.constant)
+        total, magnitude = self.constant, abs(self.constant)
         for start, stop in self.slices:
             if start and self.monitor.run.is_over(reserve=-0.1):
                 return self.value
             total, magnitude = _add_minima(
                 self.graph, self.moved, start, stop, self.pad, self.belief, total, magnitude
             )
-        self.value, error = total, EPSILON * magnitude
-        self.monitor.raise_bound(total, error)
+        self.value, self.error = total, EPSILON * magnitude + self.doubt
+        self.monitor.raise_bound(total, self.error)
         if (
-            self.monitor.wants_min_marginals
+            self._gives_intervals
             and total < np.inf
-            and (self._best is None or total - error > self._best[0])
+            and (self._best is None or total - self.error > self._best[0])
         ):
             if self._best is None:
                 self.monitor.lower_ends.append(self._lower_ends)
-            self._best = total - error, error, self.moved.copy()
+            self._best = total - self.error, self.error, self.moved.copy()
         return total
+
+    def as_model(self) -> Model:
+        """The reparameterized model, with a table for every factor. No labelling costs more than before."""
+        graph, moved = self.graph, self.moved
+        start, tables = full_tables(graph, moved)
+        unary = graph.unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(graph.unary))
+        model = assemble_tables(graph.labels, graph.scope_start, graph.scope, start, tables)
+        return replace(model, unary=frozen(unary), constant=self.constant - 2 * self.error)
 
     def reduced_costs(self, moved: Array, nodes: int) -> Array:
         """How far above the dual's value the energy must be, with each label of the first nodes."""

@@ -12,16 +12,16 @@ from mrfsolve.solvers.messages.terms import Pad
 from mrfsolve.solvers.monitor import Monitor
 
 
+def slot_directions(graph: FactorGraph) -> tuple[Array, Array]:
+    """For each slot, whether its factor has an earlier node, and whether it has a later one."""
+    first, last = (reduce_rows(extreme, graph.scope, graph.scope_start) for extreme in (np.minimum, np.maximum))
+    return graph.scope > first[graph.factor_of], graph.scope < last[graph.factor_of]
+
+
 class Srmp(Dual):
-    def __init__(self, monitor: Monitor) -> None:
-        super().__init__(monitor)
-        graph = self.graph
-        self._has_earlier = (
-            graph.scope > reduce_rows(np.minimum, graph.scope, graph.scope_start)[graph.factor_of]
-        )
-        self._has_later = (
-            graph.scope < reduce_rows(np.maximum, graph.scope, graph.scope_start)[graph.factor_of]
-        )
+    def __init__(self, monitor: Monitor, graph: FactorGraph | None = None) -> None:
+        super().__init__(monitor, graph)
+        self._has_earlier, self._has_later = slot_directions(self.graph)
 
     def sweep(self, cap: float) -> None:
         """A forward and a backward pass."""

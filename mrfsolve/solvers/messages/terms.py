@@ -147,6 +147,8 @@ def _send_dense(term: Term, weight: float, to_rows: bool, pad: Pad) -> float:
         for block in range(0, term.columns, LANES):
             best = nothing
             for row in range(term.rows):
+                if pad.source[MARGIN + row] == np.inf:
+                    continue
                 costs = load_some(
                     term.values, term.origin + row * term.row_step + block, term.columns - block, zeros
                 )

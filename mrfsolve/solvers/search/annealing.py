@@ -1,6 +1,5 @@
 """Simulated annealing that keeps, for every node and label, what it would cost given the others."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import copy_into, random_bits, random_state
 from mrfsolve.model.factors import FactorGraph, entry_of, local_costs, node_part, slots_of
 from mrfsolve.model.indexing import frozen, reduce_rows, spans, starts_of
+from mrfsolve.model.tabulation import from_zero
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
 
@@ -68,9 +68,9 @@ class Annealer:
         lightest = np.full(len(graph.terms.form), np.inf)
         np.minimum.at(lightest, graph.term, np.maximum(graph.weight, 1e-300))
         with np.errstate(over="ignore"):
-            values = _clipped(graph.terms.values, graph.terms.start, np.minimum(penalty / lightest, 1e295))
-        unary = _clipped(graph.unary, graph.label_start, np.full(len(graph.labels), 4 * penalty))
-        self._graph = graph._replace(unary=unary, terms=graph.terms._replace(values=values))
+            values = from_zero(graph.terms.values, graph.terms.start, np.minimum(penalty / lightest, 1e295))
+        unary = from_zero(graph.unary, graph.label_start, 4 * penalty)
+        self._graph = graph._replace(unary=frozen(unary), terms=graph.terms._replace(values=frozen(values)))
 
     def random_labelling(self) -> Array:
         return self._generator.integers(self._graph.labels).astype(np.int32)
@@ -112,12 +112,6 @@ def _first_penalty(monitor: Monitor) -> float:
     """Above the range of nearly every table, unless that range is itself a stand-in for `inf`."""
     ranges = monitor.scale.ranges
     return 2 * min(float(ranges.max()), 1e9 * float(np.quantile(ranges, 0.1))) if len(ranges) else 1.0
-
-
-def _clipped(values: Array, starts: Array, limits: Array) -> Array:
-    least = reduce_rows(np.minimum, values, starts)
-    lengths = np.diff(starts)
-    return frozen(np.minimum(values - np.repeat(np.where(least < math.inf, least, 0), lengths), np.repeat(limits, lengths)))
 
 
 def _influences_of(graph: FactorGraph) -> Influences:

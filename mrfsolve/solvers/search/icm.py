@@ -11,9 +11,7 @@ from mrfsolve.solvers.slices import slices_of
 
 
 def solve(monitor: Monitor) -> None:
-    descent = Descent(
-        monitor, cheapest_labels(monitor.model) if monitor.labelling is None else monitor.labelling
-    )
+    descent = Descent(monitor)
     for _ in monitor.iterate():
         changed = descent.sweep()
         monitor.offer(descent.labelling)
@@ -21,8 +19,17 @@ def solve(monitor: Monitor) -> None:
             break
 
 
+def descend(monitor: Monitor) -> None:
+    """Take the best labelling, or the cheapest labels, down to a local minimum."""
+    descent = Descent(monitor)
+    while descent.sweep() and not monitor.should_stop():
+        pass
+    monitor.offer(descent.labelling)
+
+
 class Descent:
-    def __init__(self, monitor: Monitor, labelling: Array) -> None:
+    def __init__(self, monitor: Monitor) -> None:
+        labelling = cheapest_labels(monitor.model) if monitor.labelling is None else monitor.labelling
         self._monitor = monitor
         self._graph = graph = monitor.model.flat
         self.labelling = labelling.astype(np.int32)

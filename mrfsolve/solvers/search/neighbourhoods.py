@@ -63,7 +63,7 @@ class Neighbourhoods:
         if not monitor.run.fits(memory_of(inner, ordering, 1)):
             return labelling, ordering.left_over
         buckets = Buckets(inner, cliques_of(inner, ordering), passes=1)
-        if buckets.pass_inward(monitor.should_stop) is None:
+        if not buckets.pass_inward(monitor.should_stop):
             return labelling, ordering.left_over
         chosen, improved = part.project(labelling), labelling.copy()
         buckets.decode(chosen)

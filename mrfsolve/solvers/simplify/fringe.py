@@ -45,7 +45,7 @@ def without_fringe(monitor: Monitor) -> Core | None:
     if len(ordering.order) == 0 or not monitor.run.fits(memory_of(graph, ordering, 1)):
         return None
     buckets = Buckets(graph, cliques_of(graph, ordering), passes=1)
-    if buckets.pass_inward(monitor.should_stop) is None:
+    if not buckets.pass_inward(monitor.should_stop):
         return None
     nodes = np.flatnonzero(buckets.cliques.owner[: len(degrees)] < 0)
     return Core(restrict(_remainder(monitor.model, buckets, nodes)).model, nodes, buckets)

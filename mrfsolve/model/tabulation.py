@@ -1,0 +1,60 @@
+"""A model with every table written out, and sums laid over such tables."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.factors import FactorGraph, next_entry, table_sizes
+from mrfsolve.model.indexing import all_frozen, reduce_rows, starts_of
+from mrfsolve.model.limits import MAX_ARITY
+from mrfsolve.model.model import Model
+
+
+class Tabulated(NamedTuple):
+    unary: Array
+    scope_start: Array
+    scope: Array
+    table_start: Array
+    tables: Array
+
+
+def full_tables(graph: FactorGraph, moved: Array) -> tuple[Array, Array]:
+    """Where each factor's table starts, and their entries, weighted and with each slot's share of `moved` added."""
+    start = starts_of(table_sizes(graph).astype(np.int64))
+    entries = np.empty(start[-1])
+    with sized_for(5 * len(entries)):
+        _write_out(graph, moved, np.zeros(MAX_ARITY, np.int64), entries)
+    return start, entries
+
+
+def tabulated(model: Model, cap: float) -> Tabulated:
+    """Each scope ascending, and each table lowered to start at 0 and clipped at `cap`."""
+    graph = model.flat
+    slots = np.lexsort((graph.scope, graph.factor_of))
+    scope = graph.scope[slots]
+    ascending = all_frozen(graph._replace(scope=scope, stride=graph.stride[slots], message_start=starts_of(graph.labels[scope])))
+    start, tables = full_tables(ascending, np.zeros(graph.message_start[-1]))
+    unary = from_zero(graph.unary, graph.label_start, cap)
+    return Tabulated(unary, graph.scope_start, scope, start, from_zero(tables, start, cap))
+
+
+def from_zero(values: Array, starts: Array, caps: Array | float) -> Array:
+    """Each row less its least entry, and clipped at its cap."""
+    least, lengths = reduce_rows(np.minimum, values, starts), np.diff(starts)
+    lowered = values - np.repeat(np.where(least < math.inf, least, 0), lengths)
+    return np.minimum(lowered, np.repeat(caps, lengths) if np.ndim(caps) else caps)
+
+
+@kernel
+def _write_out(graph: FactorGraph, added: Array, digits: Array, entries: Array) -> None:
+    written = 0
+    for factor in range(len(graph.term)):
+        first, entry, more = graph.scope_start[factor], graph.origin[factor], True
+        while more:
+            entries[written] = graph.weight[factor] * graph.terms.values[entry]
+            for slot in range(first, graph.scope_start[factor + 1]):
+                entries[written] += added[graph.message_start[slot] + digits[slot - first]]
+            written += 1
+            entry, more = next_entry(graph, factor, -1, digits, entry)

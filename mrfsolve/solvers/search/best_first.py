@@ -1,0 +1,110 @@
+"""Branch and bound under soft arc consistency."""
+
+import math
+from collections.abc import Generator
+
+import numpy as np
+
+from mrfsolve.kernels import Array, sized_for
+from mrfsolve.kernels.heap import new_heap
+from mrfsolve.model.indexing import frozen, reduce_rows, row_members
+from mrfsolve.model.observation import least_labels
+from mrfsolve.model.tabulation import from_zero
+from mrfsolve.solvers.messages.factor import message_work, pad_for
+from mrfsolve.solvers.messages.srmp import slot_directions
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import SLICE
+from mrfsolve.solvers.search import best_first_kernel as kernel
+from mrfsolve.solvers.search.best_first_kernel import DEPTH, IS_DIVING, Memory, explore
+from mrfsolve.solvers.search.soft_arcs import BOUND, ERROR, SPAN, State, Sweeping
+
+MOST_RECORDS = 2**20
+FRAME_BYTES = 2**27
+
+
+def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
+    search = BestFirst(monitor)
+    while not search.is_exhausted:
+        # States made under a far higher cutoff carry its rounding error.
+        if monitor.useful_range < 1e-4 * search.span:
+            search = BestFirst(monitor)
+        cutoff = monitor.cutoff
+        labelling, work = search.advance(cutoff)
+        if labelling is not None:
+            monitor.offer(labelling)
+        monitor.raise_bound(min(search.bound, cutoff), 0.0)
+        yield work
+
+
+class BestFirst:
+    """A search for labellings below a cutoff, which may only fall."""
+
+    def __init__(self, monitor: Monitor, records: int = MOST_RECORDS) -> None:
+        graph = monitor.model.flat
+        unary = frozen(from_zero(graph.unary, graph.label_start, math.inf))
+        self._graph = graph = graph._replace(unary=unary, terms=graph.terms.as_read())
+        nodes, labels, moved = len(graph.labels), len(graph.unary), graph.message_start[-1]
+        row_bytes = 8 * (3 + labels + moved + nodes) + 4 * (2 * nodes + len(graph.term))
+        monitor.run.require_memory(4 * row_bytes + 56 * labels    , "its search")
+        frames = int(np.clip(FRAME_BYTES // row_bytes, 1, labels + 1))
+        records = int(min(records, 2 * graph.labels.prod(dtype=float, where=np.arange(nodes) < 30) + 8))
+        while not monitor.run.fits(frames * row_bytes + 64 * records) and frames * records > 1:
+            frames, records = (frames + 1) // 2, (records + 1) // 2
+        self._memory = memory = Memory(
+            floats=np.empty((frames + 2, 3 + labels + moved + nodes)),
+            integers=np.empty((frames + 2, 2 * nodes + len(graph.term)), np.int32),
+            frame_depth=np.full(frames, -1),
+            path=np.empty((labels + 1, 5), np.int64),
+            path_bound=np.empty(labels + 1),
+            records=np.empty((records, 5), np.int64),
+            heap=new_heap(records),
+            opened_at=np.full(1, -math.inf),
+            failures=np.zeros(nodes),
+            counts=np.zeros(9, np.int64),
+        )
+        floats = np.split(memory.floats[0], np.cumsum([3, labels, moved]))
+        self.state = State(*floats, *np.split(memory.integers[0], [nodes, 2 * nodes]))
+        self._sweeping = Sweeping(*slot_directions(graph), pad_for(graph))
+        self._work = 50 * message_work(graph).sum()
+        self.span = monitor.useful_range
+        self._begin(monitor)
+        self.restart()
+
+    def _begin(self, monitor: Monitor) -> None:
+        graph, state, floor = self._graph, self.state, monitor.scale.survey.floor
+        state.totals[[BOUND, ERROR, SPAN]] = floor, monitor.scale.rounding(floor + self.span, additions=8), 4 * self.span
+        state.costs[:] = graph.unary
+        state.moved[:] = np.where(graph.unary < math.inf, 0, math.inf)[row_members(graph.label_start, graph.scope)]
+        low, high = graph.terms.extremes()
+        least = graph.weight * np.where(graph.weight > 0, low[graph.term], high[graph.term])
+        leading = graph.scope_start[:-1][least < math.inf]
+        state.moved[row_members(graph.message_start, leading)] -= np.repeat(least[least < math.inf], graph.labels[graph.scope[leading]])
+        state.totals[SPAN] += np.abs(least).max(initial=0)
+        state.size[:] = reduce_rows(np.add, (graph.unary < math.inf).astype(np.int64), graph.label_start)
+        state.labelling[:] = least_labels(graph.labels, graph.unary)
+        state.free[:] = reduce_rows(np.add, (state.size[graph.scope] > 1).astype(np.int64), graph.scope_start)
+
+    def restart(self) -> None:
+        """Search afresh from the present state."""
+        memory = self._memory
+        memory.heap.place[memory.heap.items[: memory.heap.size[0]]] = -1
+        memory.heap.size[0], memory.opened_at[0], memory.counts[:] = 0, -math.inf, 0
+        memory.counts[[IS_DIVING, kernel.DIVE_LENGTH, kernel.CONFLICT]] = 1, 16, -1
+        self.is_exhausted = False
+
+    def advance(self, cutoff: float) -> tuple[Array | None, float]:
+        """Search for a slice. Returns any labelling that may be below the cutoff, and the work."""
+        with sized_for(self._work):
+            outcome, work = explore(self._graph, self.state, self._sweeping, self._memory, cutoff, SLICE)
+        self.is_exhausted = outcome == kernel.EXHAUSTED
+        return self.state.labelling.copy() if outcome == kernel.FOUND else None, work
+
+    @property
+    def bound(self) -> float:
+        """On every labelling that has been neither returned nor cut off."""
+        memory, totals = self._memory, self.state.totals
+        if self.is_exhausted:
+            return math.inf
+        present = totals[BOUND] - totals[ERROR] if memory.counts[IS_DIVING] else math.inf
+        in_dive = max(memory.opened_at[0], memory.path_bound[: memory.counts[DEPTH]].min(initial=present))
+        return float(min(in_dive, memory.heap.keys[0] if memory.heap.size[0] else math.inf))

@@ -1,0 +1,56 @@
+"""`branch-and-bound`: two searches with different bounds, the effort going to the one that raises the bound."""
+
+from contextlib import closing
+
+from mrfsolve.model.factors import table_sizes
+from mrfsolve.model.regularity import Rewriting
+from mrfsolve.solvers.messages.ascent import ascend
+from mrfsolve.solvers.messages.srmp import Srmp
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.parts import in_parts
+from mrfsolve.solvers.race import Entrant, Race, Steps
+from mrfsolve.solvers.search.and_or import and_or_steps, is_narrow_enough
+from mrfsolve.solvers.search.best_first import best_first_steps
+from mrfsolve.solvers.search.icm import descend
+from mrfsolve.solvers.simplify.pipeline import simplified
+
+NAME = "branch-and-bound"
+WRITTEN_OUT_ENTRIES = 3e6
+
+
+def solve(monitor: Monitor) -> None:
+    monitor.raise_bound_to_floor()
+    if monitor.should_stop():
+        return
+    dual = first_bounds(monitor)
+    with simplified(monitor, dual) as core, closing(Race(core, searches(core))) as race:
+        for _ in zip(core.iterate(), race.steps(), strict=False):
+            pass
+
+
+def first_bounds(monitor: Monitor, iterations: int = 8) -> Srmp:
+    dual = Srmp(monitor)
+    ascend(dual, most=iterations)
+    if not monitor.should_stop():
+        descend(monitor)
+    return dual
+
+
+def searches(monitor: Monitor) -> list[Entrant]:
+    return [Entrant(NAME, best_first_steps(monitor)), Entrant(NAME, _and_or_after_messages(monitor), handicap=5e6)]
+
+
+def _and_or_after_messages(monitor: Monitor) -> Steps:
+    """Mini-buckets lose less from a model whose costs message passing has already spread."""
+    if not is_narrow_enough(monitor):
+        return
+    if table_sizes(monitor.model.flat).sum() > WRITTEN_OUT_ENTRIES:
+        yield from and_or_steps(monitor)
+        return
+    dual = Srmp(monitor)
+    for _ in range(int(min(100, 1e7 / dual.work.sum()))):
+        dual.iterate(report=False)
+    yield 1e7
+    if abs(dual.report_bound()) < float("inf"):
+        with in_parts(monitor, [Rewriting(dual.as_model())], keeps_every_labelling=False) as (spread,):
+            yield from and_or_steps(spread)
