@@ -13,8 +13,15 @@ HEADINGS = ("peer s", "1 thread s", "2 threads s", "ratio, 1", "ratio, 2")
 
 def edge_list(model):
     """The peers' input, made before their clock starts."""
-    edges, weights = model.factors.nodes.reshape(-1, 2).astype(np.int32), model.factors.weight.astype(np.int32)
-    return np.ascontiguousarray(model.unary.reshape(-1, 2)[:, ::-1]), edges, np.stack([weights, weights], axis=1)
+    edges, weights = (
+        model.factors.nodes.reshape(-1, 2).astype(np.int32),
+        model.factors.weight.astype(np.int32),
+    )
+    return (
+        np.ascontiguousarray(model.unary.reshape(-1, 2)[:, ::-1]),
+        edges,
+        np.stack([weights, weights], axis=1),
+    )
 
 
 def bk(terminals, edges, capacities):
@@ -38,8 +45,12 @@ def beside_bk(name, build, arrays, repeats=5):
 def images():
     """4-connected segmentations."""
     show("", *HEADINGS)
-    grids = {name: dict(np.load(CORPUS / "vision" / f"{name}.npz")) for name in ("astronaut", "coffee", "retina")}
-    grids |= {name: scenes.photograph(name) for name in ("chelsea", "rocket", "camera", "immunohistochemistry")}
+    grids = {
+        name: dict(np.load(CORPUS / "vision" / f"{name}.npz")) for name in ("astronaut", "coffee", "retina")
+    }
+    grids |= {
+        name: scenes.photograph(name) for name in ("chelsea", "rocket", "camera", "immunohistochemistry")
+    }
     ratios = [beside_bk(name, Model.from_grid, arrays) for name, arrays in grids.items()]
     show("geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)))
 
@@ -69,7 +80,10 @@ def strokes():
     for session in sessions:
         session.solve()
     for number in range(11):
-        label, stroke = number % 2, nodes.reshape(model.shape)[9 * number : 9 * number + 3, 48:51, 20:80].reshape(-1)
+        label, stroke = (
+            number % 2,
+            nodes.reshape(model.shape)[9 * number : 9 * number + 3, 48:51, 20:80].reshape(-1),
+        )
 
         def peer(label=label, stroke=stroke):
             graph.add_grid_tedges(stroke, 10**6 * (1 - label), 10**6 * label)
@@ -81,7 +95,11 @@ def strokes():
             sessions[threads - 1].fix(label, stroke)
             return sessions[threads - 1].solve(threads=threads)
 
-        (theirs, labelling), (one, _), (two, result) = once(peer), once(lambda: ours(1)), once(lambda: ours(2))
+        (theirs, labelling), (one, _), (two, result) = (
+            once(peer),
+            once(lambda: ours(1)),
+            once(lambda: ours(2)),
+        )
         assert result.status == "optimal" and result.energy == model.energy(labelling)
         times.append((theirs, one, two))
     theirs, one, two = np.mean(times[1:], axis=0)
@@ -94,7 +112,11 @@ def min_marginals():
     model = Model.from_grid(**np.load(CORPUS / "vision" / "astronaut.npz"))
     graph, nodes, _ = solved_pymaxflow(model)
     sides = graph.get_grid_segments(nodes).tolist()
-    sample = (np.random.default_rng(0).integers(len(nodes) - 100, size=(20, 1)) + np.arange(100)).reshape(-1).tolist()
+    sample = (
+        (np.random.default_rng(0).integers(len(nodes) - 100, size=(20, 1)) + np.arange(100))
+        .reshape(-1)
+        .tolist()
+    )
 
     def force(node):
         push = (10**6, 0) if sides[node] else (0, 10**6)
@@ -106,7 +128,9 @@ def min_marginals():
         return flow
 
     def ours(threads):
-        return solve(model, "graph-cut", threads=threads, min_marginals="exact", time_limit=None).min_marginals
+        return solve(
+            model, "graph-cut", threads=threads, min_marginals="exact", time_limit=None
+        ).min_marginals
 
     theirs, values = once(lambda: [force(node) for node in sample])
     theirs *= len(nodes) / len(sample)

@@ -51,7 +51,11 @@ def unpacked(path):
 
 
 def show(name, *cells):
-    print(f"  {name:<34}" + "".join(f"{cell:>13}" if isinstance(cell, str) else f"{cell:>13.4g}" for cell in cells), flush=True)
+    print(
+        f"  {name:<34}"
+        + "".join(f"{cell:>13}" if isinstance(cell, str) else f"{cell:>13.4g}" for cell in cells),
+        flush=True,
+    )
 
 
 def run_sections(*sections):

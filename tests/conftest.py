@@ -43,3 +43,4 @@ def compiled():
 def interpreted(monkeypatch):
     monkeypatch.setattr(decorators, "TINY_WORK", math.inf)
     monkeypatch.setattr(decorators, "INTERPRETED_WORK_PER_PROCESS", math.inf)
+    monkeypatch.setattr(decorators.compilation, "reuse", False)

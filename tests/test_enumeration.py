@@ -10,13 +10,15 @@ from oracle import assert_true_claims, cases
 
 from mrfsolve import SolverDeclined, solve
 from mrfsolve.kernels import sized_for
+from mrfsolve.solvers import closing
+from mrfsolve.solvers.auto import easy
 from mrfsolve.solvers.table import EXACT, SOLVERS
 
 # The shapes of model that each exact solver must accept, and then prove.
 PROVES = {
     "tree": ("tree",),
     "graph-cut": ("submodular", "convex"),
-    **dict.fromkeys(["auto", "exhaustive", "junction-tree", "cutset"]),
+    **dict.fromkeys(["auto", "exhaustive", "junction-tree", "cutset", "branch-and-bound"]),
 }
 
 
@@ -69,3 +71,34 @@ def test_interpreted_and_compiled_kernels_agree(interpreted, solver, case):
         assert (slow.status, slow.energy, slow.lower_bound) == (fast.status, fast.energy, fast.lower_bound)
         assert np.array_equal(slow.labelling, fast.labelling)
         assert np.array_equal(slow_intervals.lower, fast_intervals.lower)
+
+
+@pytest.mark.parametrize("solver", ["auto", "icm"])
+@pytest.mark.parametrize("allowance", [1e2, 1e9])
+@given(case=cases())
+def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowance, case):
+    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1)  # or elimination would do it all
+    monkeypatch.setattr(closing, "FIRST_ALLOWANCE", allowance)
+    result = solve(case.model, solver, fixed=case.fixed, min_marginals="exact")
+    assert_true_claims(case, result)
+    assert result.min_marginals.exact
+
+
+@settings(max_examples=100)
+@given(case=cases(), count=st.integers(2, 12), eliminates=st.booleans())
+def test_the_best_labellings_come_in_order(compiled, monkeypatch, case, count, eliminates):
+    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1e9 if eliminates else 1)
+    best = solve(case.model, fixed=case.fixed, best=count).best
+    expected = np.sort(case.energies[np.isfinite(case.energies)])[:count]
+    assert len({labelling.tobytes() for _, labelling in best}) == len(best) == len(expected)
+    for (energy, labelling), wanted in zip(best, expected, strict=True):
+        assert abs(energy - case.energies[tuple(labelling.flat)]) <= 1e-15 * case.magnitude(energy)
+        assert abs(energy - wanted) <= 2 * case.allowance(energy)
+
+
+@given(case=cases())
+def test_auto_proves_the_optimum_without_elimination(compiled, monkeypatch, case):
+    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1)
+    result = solve(case.model, fixed=case.fixed)
+    assert result.status in ("optimal", "infeasible")
+    assert_true_claims(case, result)

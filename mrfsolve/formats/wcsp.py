@@ -42,7 +42,9 @@ class _Reader:
         self._ceiling = float(numbers.take(1, "the upper bound")[0])
         labels = numbers.take_whole(nodes, "the domain sizes", -(2**53), MAX_LABELS)
         if (labels < 0).any():
-            raise numbers.error("interval domains, marked by a negative size, are not supported", 4 + int(labels.argmin()))
+            raise numbers.error(
+                "interval domains, marked by a negative size, are not supported", 4 + int(labels.argmin())
+            )
         try:
             for node, count in enumerate(labels.tolist()):
                 self._builder.add_node(node, count)
@@ -62,7 +64,11 @@ class _Reader:
         scope = [numbers.take_count(f"a node of {name}", len(labels) - 1) for _ in range(abs(arity))]
         default = numbers.take(1, f"the default cost of {name}")[0]
         tuples = numbers.take_count(f"the tuple count of {name}", low=-len(self._shared))
-        table = self._shared[-tuples - 1] if tuples < 0 else self._table([labels[node] for node in scope], default, tuples, name)
+        table = (
+            self._shared[-tuples - 1]
+            if tuples < 0
+            else self._table([labels[node] for node in scope], default, tuples, name)
+        )
         if arity < 0:
             self._shared.append(table)
         try:
@@ -74,12 +80,19 @@ class _Reader:
         numbers, first = self._numbers, self._numbers.position
         self._entries_built += math.prod(shape)
         if self._entries_built > MAX_BUILT_TABLE:
-            raise numbers.error(f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", first - 1)
-        rows = numbers.take(tuples * (len(shape) + 1), f"the tuples of {name}").reshape(tuples, len(shape) + 1)
+            raise numbers.error(
+                f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", first - 1
+            )
+        rows = numbers.take(tuples * (len(shape) + 1), f"the tuples of {name}").reshape(
+            tuples, len(shape) + 1
+        )
         labels, costs = rows[:, :-1], rows[:, -1]
         is_bad = ((labels < 0) | (labels >= shape) | (labels != np.floor(labels))).any(axis=1)
         if is_bad.any():
-            raise numbers.error(f"a tuple of {name} has a label outside its domain", first + int(is_bad.argmax()) * rows.shape[1])
+            raise numbers.error(
+                f"a tuple of {name} has a label outside its domain",
+                first + int(is_bad.argmax()) * rows.shape[1],
+            )
         if costs.min(initial=default) < 0:
             raise numbers.error(f"{name} has a negative cost", first - 2)
         table = np.full(shape, default)

@@ -12,4 +12,14 @@ from mrfsolve.kernels.decorators import (
     work_seconds,
 )
 
-__all__ = ["Array", "by_type", "compilation", "is_interpreted", "kernel", "routine", "sized_for", "step", "work_seconds"]
+__all__ = [
+    "Array",
+    "by_type",
+    "compilation",
+    "is_interpreted",
+    "kernel",
+    "routine",
+    "sized_for",
+    "step",
+    "work_seconds",
+]

@@ -19,7 +19,8 @@ Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Work is counted in inner-loop steps, about a microsecond each when interpreted.
+# Work is counted in inner-loop steps, about a microsecond each when interpreted. Once numba has been
+# imported, loading a kernel is cheap and a job must be ten times smaller to be tiny.
 TINY_WORK = 100_000
 INTERPRETED_WORK_PER_PROCESS = 10_000_000
 
@@ -31,6 +32,7 @@ class Compilation:
 
     def __init__(self) -> None:
         self.interpreted_work = 0.0
+        self.reuse = True  # a kernel that is already loaded runs compiled even for a tiny job
         self.announce: Callable[[], None] = lambda: None
         self._stopwatch: tuple[float, float | None] = (0.0, None)  # seconds banked, running since
         self._one_at_a_time = threading.Lock()
@@ -63,7 +65,7 @@ def sized_for(work: float) -> Iterator[None]:
     """Interpret kernels if the job is tiny, unless it is part of a larger one or one of very many."""
     tiny = (
         _interpreting.get() is not False
-        and work <= TINY_WORK
+        and work <= (TINY_WORK / 10 if compilation.seconds else TINY_WORK)
         and compilation.interpreted_work <= INTERPRETED_WORK_PER_PROCESS
     )
     if tiny:
@@ -87,7 +89,7 @@ class kernel(Generic[Parameters, Returned]):
         self._compiled: Callable[Parameters, Returned] | None = None
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-        if _interpreting.get():
+        if _interpreting.get() and not (self._compiled and compilation.reuse):
             with np.errstate(all="ignore"):
                 return self.function(*args, **kwargs)
         if self._compiled is None:

@@ -24,7 +24,15 @@ class Scorer:
     On a lattice, only the blocks in which a labelling differs from the last are summed again.
     """
 
-    def __init__(self, labels: Array, unary: Array, terms: Terms, structure: Factors | Lattice, constant: float, ceiling: float) -> None:
+    def __init__(
+        self,
+        labels: Array,
+        unary: Array,
+        terms: Terms,
+        structure: Factors | Lattice,
+        constant: float,
+        ceiling: float,
+    ) -> None:
         self._parts = labels, unary, terms, structure
         self._constant = constant
         self._ceiling = ceiling
@@ -48,7 +56,9 @@ class Scorer:
                 _mark_changes(self._last, labelling, int(links.strides.max(initial=0)), self._is_stale)
             self._last, stale = labelling, np.flatnonzero(self._is_stale)
             shares = np.array_split(stale, max(1, min(threads, len(stale) // BLOCKS_PER_THREAD)))
-            side_by_side([partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares])
+            side_by_side(
+                [partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares]
+            )
         self._is_stale[:] = False
         return self._total(*self._sums.reshape(-1).tolist())
 
@@ -74,7 +84,9 @@ def _agree(first: Array, second: Array) -> bool:
 
 
 @kernel
-def _sum_blocks(unary: Array, terms: Terms, links: Links, labelling: Array, blocks: Array, sums: Array) -> None:
+def _sum_blocks(
+    unary: Array, terms: Terms, links: Links, labelling: Array, blocks: Array, sums: Array
+) -> None:
     """A block has its nodes' unaries, and their edges to later nodes."""
     labels = len(unary) // len(labelling)
     for block in blocks:
@@ -90,7 +102,15 @@ def _sum_blocks(unary: Array, terms: Terms, links: Links, labelling: Array, bloc
 
 @step
 def _add_link(
-    terms: Terms, labels: int, links: Links, link: int, labelling: Array, start: int, stop: int, total: float, lost: float
+    terms: Terms,
+    labels: int,
+    links: Links,
+    link: int,
+    labelling: Array,
+    start: int,
+    stop: int,
+    total: float,
+    lost: float,
 ) -> tuple[float, float]:
     origin, row_step = origin_of(terms, 0), row_step_of(terms, 0, labels)
     steps = (np.int64(1), row_step) if links.backwards[link] else (row_step, np.int64(1))
@@ -100,14 +120,19 @@ def _add_link(
         if agreement_is_free and len(earlier) == RUN and _agree(earlier[:RUN], later):
             continue
         for node in range(len(earlier)):
-            if not (agreement_is_free and earlier[node] == later[node]) and links.weights[link, first + node] != 0:
+            if (
+                not (agreement_is_free and earlier[node] == later[node])
+                and links.weights[link, first + node] != 0
+            ):
                 cost = terms.values[origin + steps[0] * earlier[node] + steps[1] * later[node]]
                 total, lost = add_carefully(total, lost, np.float64(links.weights[link, first + node]) * cost)
     return total, lost
 
 
 @kernel
-def _sum_factors(labels: Array, unary: Array, terms: Terms, factors: Factors, labelling: Array) -> tuple[float, float]:
+def _sum_factors(
+    labels: Array, unary: Array, terms: Terms, factors: Factors, labelling: Array
+) -> tuple[float, float]:
     total, lost = 0.0, 0.0
     first_label = 0
     for node in range(len(labels)):

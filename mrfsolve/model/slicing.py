@@ -33,9 +33,17 @@ class _Targets(NamedTuple):
 
 def slice_factors(graph: FactorGraph, factors: Array, kept: Kept, labels: Array) -> Model:
     slot_count = (graph.scope_start[factors + 1] - graph.scope_start[factors]).sum()
-    targets = _Targets(np.zeros(len(factors) + 1, np.int64), np.empty(slot_count, np.int64), *np.empty((2, len(factors)), np.int64))
+    targets = _Targets(
+        np.zeros(len(factors) + 1, np.int64),
+        np.empty(slot_count, np.int64),
+        *np.empty((2, len(factors)), np.int64),
+    )
     count = _group(graph, factors, kept, targets, np.full(2 << len(factors).bit_length(), -1))
-    start, scope, source = targets.start[: count + 1], targets.scope[: targets.start[count]], targets.whole_source[:count]
+    start, scope, source = (
+        targets.start[: count + 1],
+        targets.scope[: targets.start[count]],
+        targets.whole_source[:count],
+    )
 
     # A factor that lost nothing and met no other keeps its term, so that sharing and formulas survive.
     intact = source >= 0
@@ -49,12 +57,16 @@ def slice_factors(graph: FactorGraph, factors: Array, kept: Kept, labels: Array)
     table_start = starts_of(lengths)
     values = np.zeros(table_start[-1])
     offsets = np.empty((MAX_ARITY, labels.max(initial=1)), np.int64)
-    _accumulate(graph, factors, kept, targets, labels, table_start, values, offsets, np.zeros(MAX_ARITY, np.int64))
+    _accumulate(
+        graph, factors, kept, targets, labels, table_start, values, offsets, np.zeros(MAX_ARITY, np.int64)
+    )
     values[table_start[count] :] = graph.terms.values[row_members(graph.terms.start, old_terms)]
 
     table, weight = np.arange(count), np.ones(count)
     table[intact], weight[intact] = count + old_table, graph.weight[source[intact]]
-    return assemble(labels, Factors(start, scope, table, weight), Tables(values, table_start, np.append(sides, old_sides)))
+    return assemble(
+        labels, Factors(start, scope, table, weight), Tables(values, table_start, np.append(sides, old_sides))
+    )
 
 
 @kernel

@@ -39,7 +39,9 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
     if scale.survey.whole:
         np.ceil(lower, out=lower)
 
-    upper = _changing_one_node(monitor, nodes, starts)
+    upper = np.full(len(lower), math.inf)
+    if monitor.labelling is not None:
+        upper = changing_one_node(monitor, monitor.labelling, monitor.energy, nodes)
     for ends in monitor.upper_ends:
         np.minimum(upper, ends(nodes)[: len(upper)], out=upper)
     if scale.survey.whole:
@@ -61,11 +63,9 @@ def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:
     return closed
 
 
-def _changing_one_node(monitor: Monitor, nodes: int, starts: Array) -> Array:
-    """The energy of the best labelling with one node's label changed."""
-    model, labelling = monitor.model, monitor.labelling
-    if labelling is None:
-        return np.full(starts[-1], math.inf)
+def changing_one_node(monitor: Monitor, labelling: Array, energy: float, nodes: int) -> Array:
+    """For each label of the first nodes, the labelling's energy with that one node changed to it."""
+    model, starts = monitor.model, starts_of(monitor.model.labels[:nodes])
     if model.lattice:
         costs = _lattice_local_costs(model, labelling, nodes)
     else:
@@ -74,9 +74,9 @@ def _changing_one_node(monitor: Monitor, nodes: int, starts: Array) -> Array:
             _all_local_costs(model.flat, labelling, nodes, costs)
     chosen = starts[:-1] + labelling[:nodes]
     costs -= np.repeat(costs[chosen], model.labels[:nodes])
-    costs += monitor.energy
-    costs += 2 * monitor.scale.rounding(np.maximum(costs, monitor.energy))
-    costs[chosen] = monitor.energy
+    costs += energy
+    costs += 2 * monitor.scale.rounding(np.maximum(costs, energy))
+    costs[chosen] = energy
     return costs
 
 

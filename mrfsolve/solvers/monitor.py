@@ -18,7 +18,7 @@ Ends = Callable[[int], Array]
 
 class Monitor:
     def __init__(
-        self, model: Model, run: Run, parent: "Monitor | None" = None, min_marginals: bool = True
+        self, model: Model, run: Run, parent: "Monitor | None" = None, min_marginals: bool | None = None
     ) -> None:
         self.model = model
         self.run = run
@@ -35,7 +35,9 @@ class Monitor:
         self.seconds_to_best: float | None = None
         self.lower_ends: list[Ends] = []
         self.upper_ends: list[Ends] = []
-        self.wants_min_marginals = min_marginals and run.options.min_marginals != "none"
+        self.wants_min_marginals = (
+            run.options.min_marginals != "none" if min_marginals is None else min_marginals
+        )
         if self.wants_min_marginals:
             run.kept_for_min_marginals += self.lower_ends, self.upper_ends
         self.beliefs: Array | None = None
@@ -44,6 +46,9 @@ class Monitor:
         self.certain_labels: Array | None = None  # of one optimum, and -1 where not known
         self.on_change: Callable[[], None] | None = None
         self.is_proved = False
+        self.stops_at_proof: bool = (
+            parent is None or parent.stops_at_proof
+        )  # not while intervals are being closed
 
     def offer(self, labelling: Array) -> float:
         """Score a labelling, keep a copy if it is the best so far, and return its energy."""
@@ -117,11 +122,15 @@ class Monitor:
         return bool(gap <= self.tolerance(self.energy))
 
     def should_stop(self, reserve: float = 0.0) -> bool:
-        if self.is_proved:
+        if self.is_proved and self.stops_at_proof:
             return True
         if self.parent is not None:
             return self.parent.should_stop(reserve)
-        if self.options.gap and relative_gap(self.energy, self.bound) <= self.options.gap:
+        if (
+            self.options.gap
+            and not self.run.is_in_background
+            and relative_gap(self.energy, self.bound) <= self.options.gap
+        ):
             self.run.stopped_by = self.run.stopped_by or "gap"
         return self.run.is_over(reserve)
 
@@ -129,7 +138,7 @@ class Monitor:
         """Count iterations from 1 until the run should stop. Each part of a model gets the full count."""
         iteration = 0
         while not self.should_stop():
-            if iteration == self.options.iterations:
+            if iteration == self.options.iterations and not self.run.is_in_background:
                 self.run.counted_out = True
                 return
             iteration += 1
@@ -140,17 +149,18 @@ class Monitor:
     def cutoff(self) -> float:
         """A search may pass over labellings of this energy or more: a bound this high is a proof."""
         if self.parent is None or not self.is_only_part:
-            return self._own_cutoff
+            return self.cutoff_below(self.energy)
         inherited = self.parent.cutoff
-        return min(self._own_cutoff, inherited + 2 * float(self.parent.scale.rounding(inherited)))
+        return min(
+            self.cutoff_below(self.energy), inherited + 2 * float(self.parent.scale.rounding(inherited))
+        )
 
-    @property
-    def _own_cutoff(self) -> float:
-        if self.energy == math.inf:
+    def cutoff_below(self, energy: float) -> float:
+        if energy == math.inf:
             return self.scale.survey.floor + self.scale.forbidding
-        if self.scale.is_exact(self.energy):
-            return math.nextafter(self.energy - 1, math.inf)
-        return self.energy - float(self.tolerance(self.energy) / 2 + self.scale.rounding(self.energy, additions=1))
+        if self.scale.is_exact(energy):
+            return math.nextafter(energy - 1, math.inf)
+        return energy - float(self.tolerance(energy) / 2 + self.scale.rounding(energy, additions=1))
 
     @property
     def useful_range(self) -> float:

@@ -18,6 +18,7 @@ class Options:
     gap: float = 0.0  # stop at this relative gap
     iterations: int | None = None
     min_marginals: str = "auto"
+    best: int = 1  # how many of the lowest labellings to list
     threads: int | None = None  # every core that the process may use
     seed: int = 0
     damping: float = 0.5  # loopy-bp: the share of the old message that is kept
@@ -32,6 +33,7 @@ class Options:
         self._limit("damping", Real, 0, 0.999)
         self._limit("iterations", Integral, 1, math.inf, optional=True)
         self._limit("threads", Integral, 1, MAX_THREADS, optional=True)
+        self._limit("best", Integral, 1, math.inf)
         self._limit("seed", Integral, 0, math.inf)
         if not isinstance(self.memory_limit, str):
             self._limit("memory_limit", Real, 0, math.inf, optional=True)

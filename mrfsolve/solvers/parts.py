@@ -108,7 +108,9 @@ class _Relay:
             ends.append(known + (total - share))
         spread = self._spread(ends, at_fixed=total)
         rounding = self.whole.scale.rounding(spread)
-        return spread - rounding if lower else spread + rounding + sum(part.slack for part in self._whole_parts)
+        return (
+            spread - rounding if lower else spread + rounding + sum(part.slack for part in self._whole_parts)
+        )
 
     def _spread(self, values: Sequence[Array], at_fixed: float) -> Array:
         """The parts' values for each label of the whole; `inf` for a label that no part kept."""
@@ -147,7 +149,7 @@ def condensed(monitor: Monitor) -> Iterator[Monitor]:
     # Other nodes keep their forbidden labels, since dropping them would turn formulas into tables.
     allowed[starts[:-1][model.labels == 1]] = True
     is_fixed = reduce_rows(np.add, allowed.astype(np.int64), starts) == 1
-    if not is_fixed.any() and not _may_have_parallel_factors(monitor):
+    if model.node_count and not is_fixed.any() and not _may_have_parallel_factors(monitor):
         yield monitor
         return
     with in_parts(monitor, [restrict(model, allowed | ~np.repeat(is_fixed, model.labels))]) as (part,):

@@ -43,8 +43,14 @@ class Race:
         """Run until the monitor stops, every method has ended, or the total work reaches the budget."""
         while self.entrants and self.spent < budget and not self._monitor.should_stop():
             before = self.spent
-            threads = 1 if before < THREADS_FROM or is_interpreted() else min(self._monitor.run.threads, len(self.entrants))
-            until = min(budget, before + (THREADS_FROM / 4 if threads == 1 else max(10 * THREADS_FROM, before / 2)))
+            threads = (
+                1
+                if before < THREADS_FROM or is_interpreted()
+                else min(self._monitor.run.threads, len(self.entrants))
+            )
+            until = min(
+                budget, before + (THREADS_FROM / 4 if threads == 1 else max(10 * THREADS_FROM, before / 2))
+            )
             side_by_side([lambda until=until, threads=threads: self._lane(until, threads > 1)] * threads)  # type: ignore[misc]
             yield self.spent - before
 
@@ -56,7 +62,11 @@ class Race:
         monitor, lane = self._monitor, threading.get_ident()
         while self.spent < until and not monitor.should_stop():
             with self._lock:
-                entrant = min((each for each in self.entrants if not each.is_running), key=lambda each: each.used, default=None)
+                entrant = min(
+                    (each for each in self.entrants if not each.is_running),
+                    key=lambda each: each.used,
+                    default=None,
+                )
                 if entrant is None:
                     return
                 entrant.is_running = True
@@ -74,4 +84,6 @@ class Race:
                     continue
                 work = 1e9 * (work_seconds() - started) / 2 if by_clock else work
                 self.spent += work + 1
-                entrant.used += (work + 1) / (entrant.share() * (LEADER_BONUS if entrant is self.leader else 1))
+                entrant.used += (work + 1) / (
+                    entrant.share() * (LEADER_BONUS if entrant is self.leader else 1)
+                )

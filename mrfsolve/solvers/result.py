@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class MinMarginals:
     lower: PerLabel
     upper: PerLabel
     exact: bool
+
+
+class Ranked(NamedTuple):
+    energy: float
+    labelling: Any
 
 
 class Result:
@@ -65,6 +71,11 @@ class Result:
         self.converged = monitor.converged
         self.fractional_nodes = monitor.fractional_nodes
         self.certain_labels = self._shaped(monitor.certain_labels)
+        self.best = (
+            [Ranked(energy, self._shaped(labels)) for energy, labels in run.ranked]
+            if run.options.best > 1
+            else None
+        )
         self.beliefs = None if monitor.beliefs is None else per_label(model, monitor.beliefs)
 
     @cached_property

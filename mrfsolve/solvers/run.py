@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,10 +34,11 @@ class Run:
         self.threads = int(options.threads or available_cores())
         self.solver = options.solver  # `auto` puts the name of what it chose here
         self.reason = ""
-        self.core_nodes: int | None = None  # that simplification last left
         self.iterations = 0
+        self.is_in_background = False
         self.counted_out = False  # some loop ended at `options.iterations`
         self.stopped_by: str | None = None
+        self.ranked: list[Any] = []  # the lowest labellings, if several were asked for
         self.trace: list[Progress] = []
         self.lock = threading.RLock()
         self.kept_for_min_marginals: list[list[Any]] = []
@@ -65,10 +67,31 @@ class Run:
         if self._on_progress:
             self._on_progress(self.trace[-1])
 
-    def release(self) -> None:
+    @contextmanager
+    def in_the_background(self) -> Iterator[None]:
+        """For work after the solve itself, which neither renames it nor stops at its gap or its iterations."""
+        solve = self.solver, self.reason, self.iterations, self.stopped_by
+        self.is_in_background, self.stopped_by = True, None if self.stopped_by == "gap" else self.stopped_by
+        try:
+            yield
+        finally:
+            self.solver, self.reason, self.iterations = solve[:3]
+            self.is_in_background, self.stopped_by = False, self.stopped_by or solve[3]
+
+    @contextmanager
+    def releasing(self) -> Iterator[None]:
+        """Release, at the end, what the monitors made meanwhile have kept."""
+        earlier = len(self.kept_for_min_marginals)
+        try:
+            yield
+        finally:
+            self.release(earlier)
+
+    def release(self, start: int = 0) -> None:
         """Free what solvers keep for min-marginals. It refers back to its monitor, so it would outlive its use."""
-        for kept in self.kept_for_min_marginals:
+        for kept in self.kept_for_min_marginals[start:]:
             kept.clear()
+        del self.kept_for_min_marginals[start:]
 
     @cached_property
     def memory_limit(self) -> float:

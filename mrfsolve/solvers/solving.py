@@ -47,6 +47,14 @@ def solve(
         if start is not None:
             _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
         _run_solver(monitor, solver)
+        if checked.best > 1:
+            from mrfsolve.solvers.ranking import lowest_labellings
+
+            lowest_labellings(monitor, checked.best, monitor.run.ranked)
+        if checked.min_marginals == "exact":
+            from mrfsolve.solvers.closing import close_intervals
+
+            close_intervals(monitor)
 
     return monitored(model, with_observations_as_costs(model, observed), checked, work, on_progress)
 

@@ -12,7 +12,7 @@ from mrfsolve.cli.rendering import text
 from mrfsolve.cli.rendering.nodes import evidence_line, node_table, shown_nodes
 from mrfsolve.cli.style import Style
 from mrfsolve.model.indexing import starts_of
-from mrfsolve.solvers.result import Result
+from mrfsolve.solvers.result import Ranked, Result
 
 STOPS = {
     "time_limit": "stopped at the time limit",
@@ -27,7 +27,19 @@ def full_answer(problem: str, result: Result, style: Style) -> bytes:
     parts: list[RenderableType] = [text.plain(problem, "bold"), text.facts(_facts(result))]
     if result.labelling is not None and result.model.node_count:
         parts += ["", *_nodes(result, style)]
+    if result.best is not None:
+        parts += ["", _ranking(result.best)]
     return text.rendered(style, *parts)
+
+
+def _ranking(best: list[Ranked]) -> RenderableType:
+    if not best:
+        return Text("No labelling was proved to be the lowest, so none is ranked.", "dim")
+    table = text.new_table("rank", "energy", "labelling", left=3)
+    for rank, (energy, labelling) in enumerate(best, 1):
+        labels = " ".join(map(str, labelling.reshape(-1)[:24])) + " ..." * (labelling.size > 24)
+        table.add_row(str(rank), text.number(energy), labels)
+    return table
 
 
 def _facts(result: Result) -> list[tuple[str, RenderableType]]:

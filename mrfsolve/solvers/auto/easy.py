@@ -20,6 +20,7 @@ from mrfsolve.solvers.parts import in_parts
 # also give exact min-marginals, few enough to be hardly noticed.
 QUICK_WORK, SMALL_WORK = 1e6, 3e7
 WORK_PER_LABEL = 300  # that any other method would take on a large model
+WORK_PER_EXACT_LABEL = 500_000  # that a search for each label would take
 SMALL_MODEL = 50  # nodes; a cut would find their min-marginals no sooner
 
 
@@ -32,7 +33,7 @@ def solve_if_easy(monitor: Monitor) -> bool:
         return True
     if model.node_count > SMALL_MODEL and cut_if_submodular(monitor):
         run.solver, run.reason = "graph-cut", "it is binary and submodular"
-        return monitor.should_stop()
+        return monitor.is_proved or monitor.should_stop()
     ordering = _narrow_ordering(monitor)
     if ordering is None or ordering.left_over or ordering.work > _allowed_work(monitor):
         return False
@@ -44,16 +45,22 @@ def solve_if_easy(monitor: Monitor) -> bool:
 
 
 def _allowed_work(monitor: Monitor) -> float:
-    return (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * len(monitor.model.unary)
+    if monitor.wants_min_marginals and monitor.options.min_marginals == "exact":
+        return SMALL_WORK + WORK_PER_EXACT_LABEL * len(monitor.model.unary)
+    return (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * len(
+        monitor.model.unary
+    )
 
 
 def _narrow_ordering(monitor: Monitor) -> Ordering | None:
     graph, allowed = monitor.model.flat, _allowed_work(monitor)
     # A clique takes in a node's neighbours, so a model in which even the mean node has too many is not narrow.
     neighbours = np.log(graph.labels[graph.scope]).sum() / len(graph.labels)
-    if neighbours > 3 * math.log(allowed) or (not monitor.wants_min_marginals and neighbours > math.log(allowed)):
+    if neighbours > 3 * math.log(allowed) or (
+        not monitor.wants_min_marginals and neighbours > math.log(allowed)
+    ):
         return None
-    orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**24))
+    orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**27))
     is_near = orderings.best.left_over < 60 and monitor.wants_min_marginals
     return orderings.best_within(allowed / 3 if is_near else 0)
 
@@ -71,6 +78,12 @@ def split_off_easy(monitor: Monitor) -> Iterator[list[Monitor]]:
         yield [monitor]
         return
     of_node = group[walk.component]
-    members = zip(members_by_group(of_node, count), members_by_group(factor_components(graph, of_node), count), strict=True)
-    with in_parts(monitor, [restrict(model, None, nodes, factors) for nodes, factors in members], model.constant) as parts:
+    members = zip(
+        members_by_group(of_node, count),
+        members_by_group(factor_components(graph, of_node), count),
+        strict=True,
+    )
+    with in_parts(
+        monitor, [restrict(model, None, nodes, factors) for nodes, factors in members], model.constant
+    ) as parts:
         yield parts

@@ -60,20 +60,27 @@ def _hard_steps(monitor: Monitor, stage: Stage) -> Steps:
     if stage == Stage.PRUNED:
         yield from _race(monitor, _entrants(monitor), math.inf)
         return
-    monitor.run.solver = "trws"
     if stage == Stage.FRESH:
+        monitor.run.solver, monitor.run.reason = (
+            "trws",
+            "it is too wide to eliminate whole, so messages come first",
+        )
         dual = first_bounds(monitor)
         yield 20 * dual.work.sum()
     else:
         dual = Srmp(monitor)
-        entrants = [*searches(monitor), _local_search(monitor, handicap=2e6)]
+        entrants = [*searches(monitor), _local_search(monitor, handicap=1.5e7)]
         yield from _race(monitor, entrants, FIRST_TRY + FIRST_TRY_SWEEPS * dual.work.sum())
         yield from ascent_steps(dual, 3 * dual.work.sum(), stall=0.05, most=128)
     if not monitor.should_stop():
         with simplified(monitor, dual) as core:
             del dual
-            monitor.run.core_nodes = core.model.node_count
-            yield from general_steps(core, Stage(stage + 1))
+            try:
+                yield from general_steps(core, Stage(stage + 1))
+            finally:
+                if stage == Stage.FRESH:
+                    sizes = f"{monitor.model.node_count} nodes to {core.model.node_count}"
+                    monitor.run.reason = f"it is too wide to eliminate whole, and simplifies from {sizes}"
 
 
 def _race(monitor: Monitor, entrants: list[Entrant], budget: float) -> Steps:
@@ -82,12 +89,16 @@ def _race(monitor: Monitor, entrants: list[Entrant], budget: float) -> Steps:
             for _, work in zip(monitor.iterate(), race.steps(budget), strict=False):
                 yield work
         finally:
-            monitor.run.solver = race.leader.name if race.leader and monitor.is_proved else "local-search"
+            monitor.run.solver = (race.leader or entrants[0]).name if monitor.is_proved else "local-search"
 
 
 def _entrants(monitor: Monitor) -> list[Entrant]:
     graph, seed = monitor.model.flat, monitor.options.seed
-    entrants = [*searches(monitor), _local_search(monitor), Entrant("mplp", _tightened_search(monitor), lambda: 0.5)]
+    entrants = [
+        *searches(monitor),
+        _local_search(monitor),
+        Entrant("mplp", _tightened_search(monitor), lambda: 0.5),
+    ]
     if np.sum(table_sizes(graph) * np.diff(graph.scope_start)) <= ILP_NONZEROS:
         entrants.append(Entrant("ilp", _integer_program(monitor), lambda: 0.3, ILP_HANDICAP))
     spare_threads = monitor.run.threads - len(entrants)
@@ -98,7 +109,11 @@ def _local_search(monitor: Monitor, handicap: float = 0.0, seed: int | None = No
     started: list[LocalSearch] = []
 
     def steps() -> Steps:
-        started.append(LocalSearch(monitor, monitor.options.seed + 7919 * monitor.run.iterations if seed is None else seed))
+        started.append(
+            LocalSearch(
+                monitor, monitor.options.seed + 7919 * monitor.run.iterations if seed is None else seed
+            )
+        )
         yield from started[0].steps()
 
     def share() -> float:
@@ -134,7 +149,9 @@ def _tightened_search(monitor: Monitor) -> Steps:
         if gaps[-1] > 0.5 * gaps[0] and gaps[-1] > 0.8 * gaps[rounds // 2]:
             return
         if gaps[-1] < 0.05 * gaps[0]:
-            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (tight,):
+            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (
+                tight,
+            ):
                 allowed = spent
                 for work in best_first_steps(tight):
                     yield work

@@ -93,7 +93,14 @@ class BinaryCut:
             own, search = Network(network.arcs, *map(np.copy, network[1:])), new_search(nodes)
             at_most, is_exact = np.empty(stop - start, np.int64), np.empty(stop - start, bool)
             pin = int(units.node_clip * units.per_cost)
-            forcing = Forcing(start + network.arcs.reach, self._sides[start:stop], at_most, is_exact, new_heap(stop - start), pin)
+            forcing = Forcing(
+                start + network.arcs.reach,
+                self._sides[start:stop],
+                at_most,
+                is_exact,
+                new_heap(stop - start),
+                pin,
+            )
             bound_by_flipping(own, forcing)
             while forcing.heap.size[0] and not (within_limit and run.is_over()):
                 force_in_turn(own, search, forcing, SLICE // 2)
@@ -117,7 +124,9 @@ class BinaryCut:
             if not lower or units.edge_clip >= monitor.scale.forbidding:
                 extra[above_floor + (-doubt if lower else doubt) >= 0.75 * units.edge_clip] = math.inf
         choice = self.cutter.choice
-        crossed = 2 * np.arange(nodes) + np.where(self._sides[:nodes] > 0, choice.one[:nodes], choice.zero[:nodes])
+        crossed = 2 * np.arange(nodes) + np.where(
+            self._sides[:nodes] > 0, choice.one[:nodes], choice.zero[:nodes]
+        )
         unary = monitor.model.unary
         beyond_clip = np.maximum(unary[crossed].astype(np.float64) - unary[crossed ^ 1] - units.node_clip, 0)
         ends = np.full(2 * nodes, self._value)

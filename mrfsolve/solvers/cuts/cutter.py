@@ -118,7 +118,9 @@ class Cutter:
         if first > 0 and should_stop():
             return False
         lists = slice(first, last) if last - first < self.network.arcs.nodes else slice(None)
-        search = Search(self.search.queue[lists], self.search.orphans[lists], self.search.path[lists], new_search(0).state)
+        search = Search(
+            self.search.queue[lists], self.search.orphans[lists], self.search.path[lists], new_search(0).state
+        )
         self._tallies.append(fill_range(self.choice, self.network, search, start, stop, last))
         return self.finish(search, should_stop)
 

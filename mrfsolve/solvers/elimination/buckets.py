@@ -61,7 +61,10 @@ class Buckets:
         self._roots = np.flatnonzero(np.diff(cliques.separator_start) == 0)
         self._children = np.flatnonzero(cliques.parent >= 0)
         taken = np.flatnonzero(cliques.owner >= 0)
-        self.inputs = [(cliques.owner[taken], taken), (cliques.parent[self._children], self.messages[self._children])]
+        self.inputs = [
+            (cliques.owner[taken], taken),
+            (cliques.parent[self._children], self.messages[self._children]),
+        ]
         self._plain = self.program(np.arange(count), self.inputs, [(np.arange(count), self.messages)])
         self._inward = self._plan_inward(layout)
         if passes == 2:

@@ -65,7 +65,12 @@ class Orderings:
     """
 
     def __init__(
-        self, graph: FactorGraph, should_stop: Callable[[], bool], seed: int, size_limit: float, stages: Array | None = None
+        self,
+        graph: FactorGraph,
+        should_stop: Callable[[], bool],
+        seed: int,
+        size_limit: float,
+        stages: Array | None = None,
     ) -> None:
         self._graph = graph
         self._should_stop = should_stop

@@ -69,7 +69,9 @@ class _Program:
 
     def steps(self) -> Iterator[float]:
         self._highs.cbMipInterrupt.subscribe(self._pause)
-        self._highs.cbMipImprovingSolution.subscribe(lambda event: self._news.put(("found", np.array(event.data_out.mip_solution))))
+        self._highs.cbMipImprovingSolution.subscribe(
+            lambda event: self._news.put(("found", np.array(event.data_out.mip_solution)))
+        )
         worker = backend.start(self._monitor, self._highs, lambda: self._news.put(("ended", None)))
         try:
             while not self._monitor.should_stop():

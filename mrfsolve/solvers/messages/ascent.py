@@ -19,12 +19,14 @@ def is_checkpoint(iteration: int) -> bool:
     return iteration == 1 or iteration % (1 << max(1, min(5, iteration.bit_length() - 2))) == 0
 
 
-def ascend(method: Method, stall: float = 1e-3, patience: int = 16, most: float = math.inf) -> None:
+def ascend(method: Method, stall: float = 1e-3, patience: float = 16, most: float = math.inf) -> None:
     for _ in ascent_steps(method, 0.0, stall, patience, most):
         pass
 
 
-def ascent_steps(method: Method, work: float, stall: float = 1e-3, patience: int = 16, most: float = math.inf) -> Iterator[float]:
+def ascent_steps(
+    method: Method, work: float, stall: float = 1e-3, patience: float = 16, most: float = math.inf
+) -> Iterator[float]:
     """Iterate, yielding `work` each time, until the later half of the iterations has closed less than `stall`
     of the gap that is left, or `most` are done. A number of iterations that the user asked for is not cut short."""
     monitor, run = method.monitor, method.monitor.run

@@ -91,7 +91,9 @@ class Dual:
         """The reparameterized model, with a table for every factor. No labelling costs more than before."""
         graph, moved = self.graph, self.moved
         start, tables = full_tables(graph, moved)
-        unary = graph.unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(graph.unary))
+        unary = graph.unary - np.bincount(
+            row_members(graph.label_start, graph.scope), moved, len(graph.unary)
+        )
         model = assemble_tables(graph.labels, graph.scope_start, graph.scope, start, tables)
         return replace(model, unary=frozen(unary), constant=self.constant - 2 * self.error)
 

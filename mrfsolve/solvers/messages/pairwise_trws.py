@@ -14,7 +14,7 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.terms import Term, new_pad, term_between
-from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, Desk, Field, Pass, sweep_strip
+from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, REGRET, SLACK, Desk, Field, Pass, sweep_strip
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
 
@@ -22,6 +22,7 @@ NARROWEST_STRIP = 32
 FAR_AHEAD = 2**62
 NARROW_FROM = 50_000  # labels in all
 _NO_NODES, _NO_BELIEFS, _NO_CORE = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, bool)
+_NO_AUDIT = np.zeros((0, 2))
 
 
 class PairwiseTrws:
@@ -50,9 +51,11 @@ class PairwiseTrws:
         threads = max(1, min(monitor.run.threads, strips))
         self._desks = {kind: [_new_desk(model, kind) for _ in range(threads)] for kind in {dtype, np.float64}}
         per_label = labels if model.terms.form[0] == TABLE else 1
-        self._work = (len(arcs.weights) + model.node_count) * (labels * per_label + 100)
+        self.work = (len(arcs.weights) + model.node_count) * (labels * per_label // 3 + 12)
         self._exact_value: float | None = None  # of the last pass, if it ran backwards in float64
         self._cap = math.inf
+        self.labelling = _NO_NODES  # from the last report
+        self.typical_edge_range = carried / max(1, survey.tables - model.node_count)
         self.value = -math.inf  # the last pass's bound, not to be trusted
         if monitor.wants_min_marginals:
             monitor.lower_ends.append(self._lower_ends)
@@ -67,12 +70,20 @@ class PairwiseTrws:
         if self.run_pass(True, labelling=labelling) is None:
             return
         if report:
+            self.labelling = labelling
             self.monitor.offer(labelling)
         value = self.run_pass(False, exact=report)
         if value is not None:
             self.value = value
             if report:
                 self.monitor.raise_bound(value, self.error_of(value))
+
+    def audit(self, labelling: Array) -> tuple[Array, Array]:
+        """One iteration. For each node: what the labelling pays there above the dual, and the node's regret."""
+        found = np.zeros((len(labelling), 2))
+        if self.run_pass(True, exact=True, labelling=labelling, audit=found) is not None:
+            self.run_pass(False)
+        return found[:, SLACK], found[:, REGRET]
 
     def error_of(self, value: float, epsilon: float = EPSILON) -> float:
         """The most that rounding, on costs and on messages, can have added to a pass's bound."""
@@ -91,6 +102,7 @@ class PairwiseTrws:
         exact: bool = False,
         labelling: Array = _NO_NODES,
         beliefs: Array = _NO_BELIEFS,
+        audit: Array = _NO_AUDIT,
         core: Array = _NO_CORE,
         rows: int | None = None,
     ) -> float | None:
@@ -100,11 +112,11 @@ class PairwiseTrws:
         strips = np.arange(len(desks) + 1) * self.field.row // len(desks)
         progress = np.zeros((len(desks) + 2) * COUNTER_SPACING, np.int64)
         progress[[0, -COUNTER_SPACING]] = FAR_AHEAD
-        sweep = Pass(forwards, cap, labelling, beliefs, core, strips, progress)
+        sweep = Pass(forwards, cap, labelling, beliefs, audit, core, strips, progress)
         jobs = [partial(sweep_strip, self.field, sweep, desk) for desk in desks[:: 1 if forwards else -1]]
-        stride = max(1, int(self._rows * 40 * SLICE * len(desks) / self._work))
+        stride = max(1, int(self._rows * 8 * SLICE * len(desks) / self.work))
         gains, self._exact_value = [self.monitor.model.constant], None
-        with sized_for(self._work):
+        with sized_for(10 * self.work):
             for start in range(0, rows or self._rows, stride):
                 if start and rows is None and self.monitor.run.is_over():
                     return None

@@ -14,7 +14,9 @@ from mrfsolve.solvers.monitor import Monitor
 
 def slot_directions(graph: FactorGraph) -> tuple[Array, Array]:
     """For each slot, whether its factor has an earlier node, and whether it has a later one."""
-    first, last = (reduce_rows(extreme, graph.scope, graph.scope_start) for extreme in (np.minimum, np.maximum))
+    first, last = (
+        reduce_rows(extreme, graph.scope, graph.scope_start) for extreme in (np.minimum, np.maximum)
+    )
     return graph.scope > first[graph.factor_of], graph.scope < last[graph.factor_of]
 
 

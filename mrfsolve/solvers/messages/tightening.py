@@ -42,11 +42,15 @@ class Tightening:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self._cap = monitor.useful_range
-        self._unary, self._scope_start, self._scope, self._table_start, self._tables = tabulated(monitor.model, self._cap)
+        self._unary, self._scope_start, self._scope, self._table_start, self._tables = tabulated(
+            monitor.model, self._cap
+        )
         self._error = float(monitor.scale.rounding(monitor.energy, additions=8))
         is_edge = np.diff(self._scope_start) == 2
         self._edge_ids = np.flatnonzero(is_edge)
-        self._edge_of = dict(zip(map(tuple, self._edge_ends().tolist()), self._edge_ids.tolist(), strict=True))
+        self._edge_of = dict(
+            zip(map(tuple, self._edge_ends().tolist()), self._edge_ids.tolist(), strict=True)
+        )
         self._triplets = Triplets(np.zeros((0, 3), np.int64), np.zeros(1, np.int64), np.zeros(0))
         self._triplet_of: dict[tuple[int, ...], int] = {}
         self._room = np.empty((3, int(np.diff(self._table_start).max(initial=0)) + LARGEST_TRIPLET))
@@ -61,7 +65,14 @@ class Tightening:
         for sweep in range(SWEEPS_PER_ROUND):
             with sized_for(100 * work):
                 self.dual.sweep(self._cap)
-                magnitude = kernels.trade(self.dual.graph, self.dual.moved, self._tables, self._triplets, sweep % 2 == 0, self._room[0])
+                magnitude = kernels.trade(
+                    self.dual.graph,
+                    self.dual.moved,
+                    self._tables,
+                    self._triplets,
+                    sweep % 2 == 0,
+                    self._room[0],
+                )
             self._error += 2 * EPSILON * magnitude
             yield work
         with sized_for(100 * work):
@@ -76,7 +87,9 @@ class Tightening:
         """The reparameterized model. No labelling costs more than before, and none below the best costs less."""
         graph, moved = self.dual.graph, self.dual.moved
         tables = full_tables(graph, moved)[1]
-        unary = self._unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(self._unary))
+        unary = self._unary - np.bincount(
+            row_members(graph.label_start, graph.scope), moved, len(self._unary)
+        )
         model = assemble_tables(
             graph.labels,
             np.append(self._scope_start, self._scope_start[-1] + 3 * np.arange(1, len(self._triplet_of) + 1)),
@@ -92,14 +105,20 @@ class Tightening:
 
     def _rebuild(self, moved: Array) -> None:
         count = len(self._table_start) - 1
-        terms = all_frozen(Terms(self._tables, self._table_start, *np.zeros((2, count), np.int64), *np.zeros((2, count))))
+        terms = all_frozen(
+            Terms(self._tables, self._table_start, *np.zeros((2, count), np.int64), *np.zeros((2, count)))
+        )
         factors = all_frozen(Factors(self._scope_start, self._scope, np.arange(count), np.ones(count)))
-        self.dual = Srmp(self.monitor, build_factor_graph(self.monitor.model.labels, self._unary, factors, terms))
+        self.dual = Srmp(
+            self.monitor, build_factor_graph(self.monitor.model.labels, self._unary, factors, terms)
+        )
         self.dual.moved[: len(moved)] = moved
 
     def _adopt_ternary_factors(self) -> None:
         """As triplets, they agree with their neighbours on pairs of nodes rather than on single ones."""
-        factors = np.flatnonzero((np.diff(self._scope_start) == 3) & (np.diff(self._table_start) <= LARGEST_TRIPLET))
+        factors = np.flatnonzero(
+            (np.diff(self._scope_start) == 3) & (np.diff(self._table_start) <= LARGEST_TRIPLET)
+        )
         self._add(list(map(tuple, self._scope[self._scope_start[factors, None] + np.arange(3)].tolist())))
         entries = row_members(self._table_start, factors)
         if len(entries) == len(self._triplets.values):
@@ -109,7 +128,11 @@ class Tightening:
         later = defaultdict(set)
         for first, second in self._edge_of:
             later[first].add(second)
-        found = ((first, second, third) for first, second in self._edge_of for third in later[first] & later[second])
+        found = (
+            (first, second, third)
+            for first, second in self._edge_of
+            for third in later[first] & later[second]
+        )
         labels = self.monitor.model.labels
         return list(islice(found, int(min(MOST_TRIANGLES, 5e7 / labels.mean() ** 3))))
 
@@ -119,7 +142,9 @@ class Tightening:
         triangles = [nodes for nodes in self._triangles if nodes not in self._triplet_of]
         gains = np.empty(len(triangles))
         kernels.gains(graph, moved, self._sides_of(triangles), self._room, gains)
-        chosen = [triangles[index] for index in np.argsort(-gains)[:most].tolist() if gains[index] > worthwhile]
+        chosen = [
+            triangles[index] for index in np.argsort(-gains)[:most].tolist() if gains[index] > worthwhile
+        ]
 
         leanings = np.empty(len(self._edge_ids))
         kernels.leanings(graph, moved, self._edge_ids, labelling, self._room[0], leanings)
@@ -136,23 +161,39 @@ class Tightening:
         labels = self.monitor.model.labels
         new = [nodes for nodes in dict.fromkeys(wanted) if nodes not in self._triplet_of]
         sizes = labels[np.array(new, np.int64).reshape(-1, 3)].prod(axis=1)
-        new, sizes = [nodes for nodes, size in zip(new, sizes, strict=True) if size <= LARGEST_TRIPLET], sizes[sizes <= LARGEST_TRIPLET]
+        new, sizes = (
+            [nodes for nodes, size in zip(new, sizes, strict=True) if size <= LARGEST_TRIPLET],
+            sizes[sizes <= LARGEST_TRIPLET],
+        )
         if not new or not self.monitor.run.fits(32 * (len(self._triplets.values) + sizes.sum())):
             return 0
-        chords = list(dict.fromkeys(pair for a, b, c in new for pair in ((a, b), (a, c), (b, c)) if pair not in self._edge_of))
-        ids, ends = len(self._table_start) - 1 + np.arange(len(chords)), np.array(chords, np.int64).reshape(-1, 2)
+        chords = list(
+            dict.fromkeys(
+                pair for a, b, c in new for pair in ((a, b), (a, c), (b, c)) if pair not in self._edge_of
+            )
+        )
+        ids, ends = (
+            len(self._table_start) - 1 + np.arange(len(chords)),
+            np.array(chords, np.int64).reshape(-1, 2),
+        )
         self._edge_of.update(zip(chords, ids.tolist(), strict=True))
         self._edge_ids = np.append(self._edge_ids, ids)
-        self._scope_start = np.append(self._scope_start, self._scope_start[-1] + 2 * np.arange(1, len(chords) + 1))
+        self._scope_start = np.append(
+            self._scope_start, self._scope_start[-1] + 2 * np.arange(1, len(chords) + 1)
+        )
         self._scope = np.append(self._scope, ends)
-        self._table_start = np.append(self._table_start, self._table_start[-1] + np.cumsum(labels[ends].prod(axis=1)))
+        self._table_start = np.append(
+            self._table_start, self._table_start[-1] + np.cumsum(labels[ends].prod(axis=1))
+        )
         self._tables = np.append(self._tables, np.zeros(self._table_start[-1] - len(self._tables)))
         self._rebuild(self.dual.moved)
 
         old = self._triplets
         self._triplet_of.update(zip(new, range(len(old.edges), len(old.edges) + len(new)), strict=True))
         start = starts_of(np.append(np.diff(old.start), sizes))
-        self._triplets = Triplets(np.vstack([old.edges, self._sides_of(new)]), start, np.append(old.values, np.zeros(sizes.sum())))
+        self._triplets = Triplets(
+            np.vstack([old.edges, self._sides_of(new)]), start, np.append(old.values, np.zeros(sizes.sum()))
+        )
         return len(new)
 
 

@@ -20,13 +20,20 @@ class Triplets(NamedTuple):
 @step
 def _shape_of(graph: FactorGraph, edges: Array) -> tuple[int, int, int]:
     first, last = graph.scope_start[edges[0]], graph.scope_start[edges[2]]
-    return graph.labels[graph.scope[first]], graph.labels[graph.scope[last]], graph.labels[graph.scope[last + 1]]
+    return (
+        graph.labels[graph.scope[first]],
+        graph.labels[graph.scope[last]],
+        graph.labels[graph.scope[last + 1]],
+    )
 
 
 @step
 def _edge_belief(graph: FactorGraph, moved: Array, edge: int, belief: Array) -> float:
     """Fill in the edge's reparameterized table, and return its least entry."""
-    rows, columns = slot_part(graph, moved, graph.scope_start[edge]), slot_part(graph, moved, graph.scope_start[edge] + 1)
+    rows, columns = (
+        slot_part(graph, moved, graph.scope_start[edge]),
+        slot_part(graph, moved, graph.scope_start[edge] + 1),
+    )
     for row in range(len(rows)):
         for column in range(len(columns)):
             entry = row * len(columns) + column
@@ -35,7 +42,9 @@ def _edge_belief(graph: FactorGraph, moved: Array, edge: int, belief: Array) -> 
 
 
 @kernel
-def trade(graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, forwards: bool, room: Array) -> float:
+def trade(
+    graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, forwards: bool, room: Array
+) -> float:
     """Each triplet takes in its edges' beliefs and deals them back: a third, a half, then all that is left.
 
     `tables` is the graph's values, writable. Returns the sum of the magnitudes handled, for the rounding error.
@@ -43,7 +52,10 @@ def trade(graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, f
     magnitude = 0.0
     for turn in range(len(triplets.edges)):
         triplet = turn if forwards else len(triplets.edges) - 1 - turn
-        edges, values = triplets.edges[triplet], triplets.values[triplets.start[triplet] : triplets.start[triplet + 1]]
+        edges, values = (
+            triplets.edges[triplet],
+            triplets.values[triplets.start[triplet] : triplets.start[triplet + 1]],
+        )
         shape = _shape_of(graph, edges)
         for side in range(3):
             low = _edge_belief(graph, moved, edges[side], room)
@@ -51,7 +63,9 @@ def trade(graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, f
         for given in range(3):
             side = given if forwards else 2 - given
             _project(values, shape, side, room)
-            magnitude += _shift(tables[graph.origin[edges[side]] :], values, shape, side, room, 0.0, -1.0 / (3 - given))
+            magnitude += _shift(
+                tables[graph.origin[edges[side]] :], values, shape, side, room, 0.0, -1.0 / (3 - given)
+            )
     return magnitude
 
 
@@ -77,7 +91,15 @@ def _project(values: Array, shape: tuple[int, int, int], side: int, minima: Arra
 
 
 @step
-def _shift(table: Array, values: Array, shape: tuple[int, int, int], side: int, amounts: Array, base: float, share: float) -> float:
+def _shift(
+    table: Array,
+    values: Array,
+    shape: tuple[int, int, int],
+    side: int,
+    amounts: Array,
+    base: float,
+    share: float,
+) -> float:
     """Move a share of the amounts, above `base`, from an edge's table to the triplet's."""
     by_a, by_b, by_c, size = _side_strides(shape, side)
     largest = 0.0
@@ -106,12 +128,16 @@ def gains(graph: FactorGraph, moved: Array, triangles: Array, room: Array, found
         for a in range(rows):
             for b in range(middle):
                 for c in range(columns):
-                    joint = min(joint, room[0, a * middle + b] + room[1, a * columns + c] + room[2, b * columns + c])
+                    joint = min(
+                        joint, room[0, a * middle + b] + room[1, a * columns + c] + room[2, b * columns + c]
+                    )
         found[triangle] = joint - separate
 
 
 @kernel
-def leanings(graph: FactorGraph, moved: Array, edges: Array, labelling: Array, room: Array, found: Array) -> None:
+def leanings(
+    graph: FactorGraph, moved: Array, edges: Array, labelling: Array, room: Array, found: Array
+) -> None:
     """By how much each edge prefers that both its nodes, or neither, have the labelling's label."""
     for position in range(len(edges)):
         slot = graph.scope_start[edges[position]]

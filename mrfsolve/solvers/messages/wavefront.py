@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels import Array, kernel, routine, step
 from mrfsolve.kernels.arithmetic import add_carefully, least_of_many, lowest, settled
 from mrfsolve.kernels.machine import (
     LANES,
@@ -30,6 +30,7 @@ from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, leads_on
 from mrfsolve.solvers.messages.terms import MARGIN, Pad, Term, moved, send
 
 COUNTER_SPACING = 16  # keeps each strip's progress on a cache line of its own
+SLACK, REGRET = range(2)
 SPINS = 200
 LOOK_AHEAD = 256  # entries; without it, a model larger than the cache waits on memory
 
@@ -47,6 +48,7 @@ class Pass(NamedTuple):
     cap: float  # on every message
     labelling: Array  # filled in as the pass goes, unless empty
     beliefs: Array  # the same: each label's belief above its node's least, for as many nodes as it holds
+    audit: Array  # (N, 2) or empty: what `labelling`, then given, pays above the dual at each node; and its regret
     core: Array  # (N,) or empty: nodes that keep what they receive, and count for nothing in the bound
     strips: Array  # (threads + 1,) the columns at which they meet
     progress: Array  # how far each strip has come, between two counters that are always ahead
@@ -112,7 +114,9 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
     """Share the node's belief among the edges ahead. Returns what that adds to the bound."""
     arcs, labels = field.arcs, desk.term.rows
     first, degree = arc_span(arcs, node)
-    if len(sweep.labelling):
+    if len(sweep.audit):
+        _audit_node(sweep, desk, node)
+    elif len(sweep.labelling):
         sweep.labelling[node] = _best_label(field, sweep, desk, node)
     if node * labels < len(sweep.beliefs):
         low = least_of_many(desk.belief[:labels])
@@ -134,7 +138,25 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
                     _facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place
                 )
                 gain += 0.0 if within_core else low
+                if len(sweep.audit):
+                    own, other = sweep.labelling[node], sweep.labelling[across(arcs, node, first + offset)[0]]
+                    term = _facing(desk, holds_rows)
+                    cost = (
+                        desk.pad.source[MARGIN + own]
+                        + weight * term.values[term.origin + term.row_step * own + other]
+                    )
+                    sweep.audit[node, SLACK] += cost - desk.pad.target[other]
     return gain
+
+
+@routine
+def _audit_node(sweep: Pass, desk: Desk, node: int) -> None:
+    """The regret is how much more the best other label's belief is than the labelling's."""
+    own, others = sweep.labelling[node], np.inf
+    for label in range(desk.term.rows):
+        others = min(others, np.inf if label == own else np.float64(desk.belief[label]))
+    sweep.audit[node, REGRET] = others - desk.belief[own]
+    sweep.audit[node, SLACK] = max(0.0, desk.belief[own] - others)
 
 
 @step

@@ -14,7 +14,18 @@ from mrfsolve.solvers.elimination.mini_buckets import MiniBuckets, partition
 from mrfsolve.solvers.elimination.ordering import Ordering, Orderings
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
-from mrfsolve.solvers.search.and_or_kernel import DONE, ENTER, LANDING, OWN, PASSING, SENT, Cache, Frames, Tree, search
+from mrfsolve.solvers.search.and_or_kernel import (
+    DONE,
+    ENTER,
+    LANDING,
+    OWN,
+    PASSING,
+    SENT,
+    Cache,
+    Frames,
+    Tree,
+    search,
+)
 
 WIDEST_CLIQUE = 2.0**70  # on wider models, tables that fit in memory say too little
 FIRST_SIZE = 2**10
@@ -108,7 +119,12 @@ class _Search:
 
     def _error(self, energy: float) -> float:
         """Matching shifts costs about, but each shift is an average of sums of the model's own costs."""
-        return 4 * EPSILON * (len(self._buckets.tables.origin) + 8) * float(self._monitor.scale.magnitude(energy))
+        return (
+            4
+            * EPSILON
+            * (len(self._buckets.tables.origin) + 8)
+            * float(self._monitor.scale.magnitude(energy))
+        )
 
     def _solve(self, node: int, limit: float, margin: float, allowed: float) -> Generator[float, None, bool]:
         frames = self._frames
@@ -126,7 +142,9 @@ class _Search:
     def _decode(self, margin: float) -> Iterator[float]:
         """Solve each node's subtree again, from the top down, knowing its value. The cache makes that quick."""
         frames = self._frames
-        slack = len(self._order) * min(margin, 0.1 / len(self._order)) + self._error(self._monitor.bound) + 1e-300
+        slack = (
+            len(self._order) * min(margin, 0.1 / len(self._order)) + self._error(self._monitor.bound) + 1e-300
+        )
         for node in self._order[::-1].tolist():
             yield from self._solve(node, frames.kept_value[node] + slack, margin, math.inf)
             if frames.choice[node] < 0:
@@ -178,7 +196,9 @@ def _table_lists(buckets: MiniBuckets, parent: list[int]) -> list[list[int]]:
     for table, node in enumerate(cliques.node[cliques.owner].tolist()):
         lists[4 * node + OWN].append(table)
     takers = np.append(cliques.node, root + 1)[cliques.parent]
-    for table, node, taker in zip(buckets.messages.tolist(), cliques.node.tolist(), takers.tolist(), strict=True):
+    for table, node, taker in zip(
+        buckets.messages.tolist(), cliques.node.tolist(), takers.tolist(), strict=True
+    ):
         lists[4 * node + SENT].append(table)
         while node != root and parent[node] != taker:
             lists[4 * node + PASSING].append(table)

@@ -56,7 +56,9 @@ class Cache(NamedTuple):
 
 
 @kernel
-def search(tree: Tree, tables: Tables, frames: Frames, cache: Cache, top: int, margin: float, budget: int) -> int:
+def search(
+    tree: Tree, tables: Tables, frames: Frames, cache: Cache, top: int, margin: float, budget: int
+) -> int:
     """Go on solving the subtree of `top`. A label must beat the best by `margin`. Returns the work done."""
     node, action, work = frames.place[0], frames.place[1], 0
     while action != DONE and work < budget:
@@ -96,7 +98,9 @@ def _estimate_of(tree: Tree, frames: Frames, node: int) -> float:
 
 
 @step
-def _add_list(tree: Tree, tables: Tables, labelling: Array, owner: int, kind: int, node: int, costs: Array) -> int:
+def _add_list(
+    tree: Tree, tables: Tables, labelling: Array, owner: int, kind: int, node: int, costs: Array
+) -> int:
     listed = tree.lists[tree.list_start[4 * owner + kind] : tree.list_start[4 * owner + kind + 1]]
     for table in listed:
         add_along(tables, table, node, labelling, costs)
@@ -134,7 +138,11 @@ def _take_label(tree: Tree, frames: Frames, node: int) -> bool:
         if frames.choice[node] < 0:
             frames.least[node] = min(frames.least[node], totals[label])
         return False
-    frames.labelling[node], frames.running[node], frames.cursor[node] = label, totals[label], tree.child_start[node]
+    frames.labelling[node], frames.running[node], frames.cursor[node] = (
+        label,
+        totals[label],
+        tree.child_start[node],
+    )
     totals[label] = np.inf
     return True
 

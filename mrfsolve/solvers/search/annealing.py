@@ -81,7 +81,9 @@ class Annealer:
         chain.labelling[:] = start
         # Most is decided near the freezing point, which a linear fall dwells on and a geometric one reaches.
         fall = np.linspace(1, 0, sweeps)
-        temperatures = np.append(np.sqrt((self.cold + (hot - self.cold) * fall) * self.cold * (hot / self.cold) ** fall), [0.0] * 3)
+        temperatures = np.append(
+            np.sqrt((self.cold + (hot - self.cold) * fall) * self.cold * (hot / self.cold) ** fall), [0.0] * 3
+        )
         done = 0
         while done < len(temperatures):
             with sized_for(self.sweep_work * len(temperatures)):
@@ -105,7 +107,9 @@ class Annealer:
         least = reduce_rows(np.minimum, rises, graph.label_start)
         if not (least < np.inf).any():
             return self.penalty, self.penalty / 10
-        return float(np.quantile(rises[rises < np.inf], 0.6)) / 2, float(np.quantile(least[least < np.inf], 0.1)) / 8
+        return float(np.quantile(rises[rises < np.inf], 0.6)) / 2, float(
+            np.quantile(least[least < np.inf], 0.1)
+        ) / 8
 
 
 def _first_penalty(monitor: Monitor) -> float:
@@ -120,7 +124,14 @@ def _influences_of(graph: FactorGraph) -> Influences:
     own, other = np.repeat(graph.slots, arity), spans(graph.scope_start[factor], arity)
     own, other = own[own != other], other[own != other]
     node = graph.scope[other]
-    columns = [graph.factor_of[own], graph.stride[own], node, graph.stride[other], graph.label_start[node], graph.labels[node]]
+    columns = [
+        graph.factor_of[own],
+        graph.stride[own],
+        node,
+        graph.stride[other],
+        graph.label_start[node],
+        graph.labels[node],
+    ]
     start = starts_of(arity - 1)[graph.slot_start]
     return Influences(start, np.stack(columns, axis=1), graph.weight[columns[FACTOR]])
 
@@ -136,7 +147,9 @@ def _begin(graph: FactorGraph, chain: Chain) -> None:
 
 
 @kernel
-def _sweeps(graph: FactorGraph, influences: Influences, chain: Chain, temperatures: Array, done: int, budget: int) -> tuple[int, int]:
+def _sweeps(
+    graph: FactorGraph, influences: Influences, chain: Chain, temperatures: Array, done: int, budget: int
+) -> tuple[int, int]:
     work = 0
     while done < len(temperatures) and work < budget:
         for node in range(len(chain.labelling)):
@@ -179,7 +192,9 @@ def _move(graph: FactorGraph, influences: Influences, chain: Chain, node: int, b
         new, first, labels = old + by * row[OWN_STRIDE], row[OTHER_FIRST], row[OTHER_LABELS]
         if labels == 2:  # only the difference between a node's fields matters
             change = values[np.uint64(new + stride)] - values[np.uint64(old + stride)]
-            chain.fields[np.uint64(first + 1)] += weight * (change - values[np.uint64(new)] + values[np.uint64(old)])
+            chain.fields[np.uint64(first + 1)] += weight * (
+                change - values[np.uint64(new)] + values[np.uint64(old)]
+            )
         else:
             for label in range(labels):
                 change = values[np.uint64(new + stride * label)] - values[np.uint64(old + stride * label)]

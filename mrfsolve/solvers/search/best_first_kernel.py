@@ -13,11 +13,13 @@ from mrfsolve.kernels.heap import Heap, pop_least, set_key
 from mrfsolve.model.factors import FactorGraph, node_part, slots_of
 from mrfsolve.solvers.search.soft_arcs import BOUND, ERROR, State, Sweeping, remove_label, sweep
 
-NODE, LOW, HIGH, KEEPS, LINK = range(5)  # LINK: in `records`, the decision before; on the path, its record or -1
-DEPTH, IS_DIVING, BACKTRACKS, DIVE_LENGTH, RECORDS, CONFLICT, REPLAYED, VISITED, FORWARDS = range(9)
-RUNNING, FOUND, EXHAUSTED = range(3)
+NODE, LOW, HIGH, KEEPS, LINK = range(
+    5
+)  # LINK: in `records`, the decision before; on the path, its record or -1
+DEPTH, IS_DIVING, BACKTRACKS, DIVE_LENGTH, RECORDS, CONFLICT, REPLAYED, VISITED, DIVED, FORWARDS = range(10)
+RUNNING, AT_ROOT, FOUND, EXHAUSTED = range(4)
 SPLIT_ABOVE = 10  # a node with more labels has them halved, rather than tried one by one
-WORTHWHILE_GAIN = 0.1  # sweeps go on while one closes this share of the gap
+REOPENED_GAIN, NODE_GAIN = 0.03, 0.1  # sweeps go on while one closes this share of the gap
 
 
 class Memory(NamedTuple):
@@ -35,19 +37,32 @@ class Memory(NamedTuple):
 
 @kernel
 def explore(
-    graph: FactorGraph, state: State, sweeping: Sweeping, memory: Memory, cutoff: float, budget: int
+    graph: FactorGraph,
+    state: State,
+    sweeping: Sweeping,
+    memory: Memory,
+    cutoff: float,
+    budget: int,
+    root_gain: float,
 ) -> tuple[int, int]:
-    """Search until the budget is spent, `state.labelling` is a candidate, or nothing is left. Also returns the work."""
+    """Search until the budget is spent, `state.labelling` is a candidate, or nothing is left. Also returns the work.
+
+    With `root_gain`, only sweep the root, while a sweep closes that share of the gap.
+    """
     counts, work = memory.counts, 0
     while work < budget:
         if not counts[IS_DIVING] and not _next_branch(graph, state, memory, cutoff):
             return EXHAUSTED, work
-        is_alive, is_stable, spent = _tighten(graph, state, sweeping, counts, cutoff, budget - work)
+        share = root_gain if root_gain > 0 else REOPENED_GAIN if counts[DIVED] == 0 else NODE_GAIN
+        is_alive, is_stable, spent = _tighten(graph, state, sweeping, counts, cutoff, share, budget - work)
         work += spent + len(memory.floats[0]) // 8
         if is_alive and not is_stable:
             break
         counts[VISITED] += 1
-        node = _choose_node(graph, state, memory) if is_alive else -1
+        counts[DIVED] += 1
+        if is_alive and root_gain > 0:
+            return AT_ROOT, work
+        node = _choose_node(graph, state, memory, cutoff) if is_alive else -1
         if node >= 0:
             _branch(graph, state, memory, node)
             continue
@@ -62,7 +77,13 @@ def explore(
 
 @step
 def _tighten(
-    graph: FactorGraph, state: State, sweeping: Sweeping, counts: Array, cutoff: float, budget: int
+    graph: FactorGraph,
+    state: State,
+    sweeping: Sweeping,
+    counts: Array,
+    cutoff: float,
+    share: float,
+    budget: int,
 ) -> tuple[bool, bool, int]:
     """Returns whether the branch is still alive, whether more sweeps would gain little, and the work."""
     work, weak = 0, 0
@@ -73,24 +94,28 @@ def _tighten(
         work += spent
         if not is_alive:
             return False, True, work
-        share = WORTHWHILE_GAIN if counts[DEPTH] > 0 else WORTHWHILE_GAIN / 100
         weak += 0 if state.totals[BOUND] - before > share * abs(cutoff - before) + state.totals[ERROR] else 1
     return True, weak >= 2, work
 
 
 @step
-def _choose_node(graph: FactorGraph, state: State, memory: Memory) -> int:
-    """The node that failed last, else one with many live factors, many failures and few labels."""
+def _choose_node(graph: FactorGraph, state: State, memory: Memory, cutoff: float) -> int:
+    """The node that failed last, else an undecided one with many live factors, many failures and few labels."""
     if memory.counts[CONFLICT] >= 0 and state.size[memory.counts[CONFLICT]] > 1:
         return memory.counts[CONFLICT]
     memory.counts[CONFLICT] = -1
     best, best_score = -1, -1.0
+    gap = cutoff - state.totals[BOUND] + state.totals[ERROR]
     for node in range(len(state.size)):
         if state.size[node] > 1:
             degree = 0
             for slot in slots_of(graph, node):
                 degree += 1 if state.free[graph.factor_of[slot]] > 1 else 0
-            score = degree * (1 + memory.failures[node]) / state.size[node]
+            score = (
+                degree**2
+                * (10 + memory.failures[node])
+                / (state.size[node] * (0.2 + state.regret[node] / gap))
+            )
             if score > best_score:
                 best, best_score = node, score
     return best
@@ -124,6 +149,11 @@ def _copy_frame(memory: Memory, target: int, source: int) -> None:
     copy_into(memory.integers[target], memory.integers[source])
 
 
+@kernel
+def decide(graph: FactorGraph, state: State, decision: Array) -> None:
+    _apply(graph, state, decision)
+
+
 @routine
 def _apply(graph: FactorGraph, state: State, decision: Array) -> None:
     node = decision[NODE]
@@ -143,7 +173,9 @@ def _next_branch(graph: FactorGraph, state: State, memory: Memory, cutoff: float
     while counts[DEPTH] > 0 and not memory.path_bound[counts[DEPTH] - 1] < cutoff:
         counts[DEPTH] -= 1
     counts[BACKTRACKS] += 1
-    if counts[BACKTRACKS] > counts[DIVE_LENGTH] and counts[RECORDS] + 2 * counts[DEPTH] <= len(memory.records):
+    if counts[BACKTRACKS] > counts[DIVE_LENGTH] and counts[RECORDS] + 2 * counts[DEPTH] <= len(
+        memory.records
+    ):
         _spill(memory, cutoff)
     first_to_apply = 0
     if counts[DEPTH] > 0:
@@ -200,5 +232,10 @@ def _load_path(memory: Memory) -> None:
         record = memory.records[record, LINK]
     # Starting again from the root's messages costs a few nodes' work, which should stay a small share.
     counts[REPLAYED] += 5
-    counts[DIVE_LENGTH] = counts[DIVE_LENGTH] * 2 if 20 * counts[REPLAYED] > counts[VISITED] else max(4, counts[DIVE_LENGTH] * 3 // 4)
+    counts[DIVED] = 0
+    counts[DIVE_LENGTH] = (
+        counts[DIVE_LENGTH] * 2
+        if 20 * counts[REPLAYED] > counts[VISITED]
+        else max(4, counts[DIVE_LENGTH] * 3 // 4)
+    )
     counts[DIVE_LENGTH] = min(counts[DIVE_LENGTH], 2**14)

@@ -37,7 +37,10 @@ def first_bounds(monitor: Monitor, iterations: int = 8) -> Srmp:
 
 
 def searches(monitor: Monitor) -> list[Entrant]:
-    return [Entrant(NAME, best_first_steps(monitor)), Entrant(NAME, _and_or_after_messages(monitor), handicap=5e6)]
+    return [
+        Entrant(NAME, best_first_steps(monitor)),
+        Entrant(NAME, _and_or_after_messages(monitor), handicap=1.5e7),
+    ]
 
 
 def _and_or_after_messages(monitor: Monitor) -> Steps:

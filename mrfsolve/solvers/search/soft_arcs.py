@@ -51,10 +51,14 @@ def remove_label(graph: FactorGraph, state: State, node: int, label: int) -> Non
 
 
 @step
-def sweep(graph: FactorGraph, state: State, sweeping: Sweeping, forwards: bool, cutoff: float) -> tuple[bool, int]:
+def sweep(
+    graph: FactorGraph, state: State, sweeping: Sweeping, forwards: bool, cutoff: float
+) -> tuple[bool, int]:
     """One pass of reweighted messages. False if the bound reaches the cutoff. Also returns the work."""
     nodes, work = len(state.size), len(state.size)
-    behind, ahead = (sweeping.has_earlier, sweeping.has_later) if forwards else (sweeping.has_later, sweeping.has_earlier)
+    behind, ahead = (
+        (sweeping.has_earlier, sweeping.has_later) if forwards else (sweeping.has_later, sweeping.has_earlier)
+    )
     for turn in range(nodes):
         node = turn if forwards else nodes - 1 - turn
         if state.size[node] == SETTLED:
@@ -104,7 +108,9 @@ def _look_up(graph: FactorGraph, state: State, slot: int, message: Array) -> Non
             others += state.moved[graph.message_start[other] + state.labelling[graph.scope[other]]]
     first = entry_of(graph, factor, state.labelling) - graph.stride[slot] * state.labelling[graph.scope[slot]]
     for label in range(len(message)):
-        message[label] = others + graph.weight[factor] * graph.terms.values[first + graph.stride[slot] * label]
+        message[label] = (
+            others + graph.weight[factor] * graph.terms.values[first + graph.stride[slot] * label]
+        )
 
 
 @step

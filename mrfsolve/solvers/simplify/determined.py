@@ -19,7 +19,9 @@ def find_followers(graph: FactorGraph) -> Followers | None:
     nodes = np.flatnonzero(leader_slot >= 0)
     if len(nodes) == 0:
         return None
-    return Followers(nodes, graph.scope[leader_slot[nodes]], maps[row_members(graph.message_start, leader_slot[nodes])])
+    return Followers(
+        nodes, graph.scope[leader_slot[nodes]], maps[row_members(graph.message_start, leader_slot[nodes])]
+    )
 
 
 @kernel
@@ -33,7 +35,11 @@ def _match(graph: FactorGraph, leader_slot: Array, maps: Array) -> None:
             leader, follower = graph.scope[slot], graph.scope[other]
             # A leader with many more labels would make the follower's other tables larger.
             is_open = leader_slot[leader] < 0 and leader_slot[follower] == FREE
-            if is_open and graph.labels[leader] <= 2 * graph.labels[follower] and _is_function(graph, slot, other, maps):
+            if (
+                is_open
+                and graph.labels[leader] <= 2 * graph.labels[follower]
+                and _is_function(graph, slot, other, maps)
+            ):
                 leader_slot[leader], leader_slot[follower] = LEADER, slot
 
 

@@ -41,6 +41,8 @@ def simplified(monitor: Monitor, dual: Dual | None = None) -> Iterator[Monitor]:
                     enter(step(core))
         if not core.should_stop():
             enter(_without_persistent(core))
+        if not core.should_stop() and not core.model.factors.is_pairwise:
+            enter(without_fringe(core, degree=4, size=64))  # larger factors also tighten the relaxation
         yield core
 
 
@@ -49,21 +51,27 @@ def labels_within_reach(dual: Dual) -> Array:
     monitor = dual.monitor
     if monitor.labelling is None or not np.isfinite(dual.report_bound()):
         return np.ones(len(dual.graph.unary), bool)
-    lower = dual.value - 3 * dual.error + dual.reduced_costs(dual.moved, monitor.model.node_count) * (1 - 1e-12)
+    lower = (
+        dual.value - 3 * dual.error + dual.reduced_costs(dual.moved, monitor.model.node_count) * (1 - 1e-12)
+    )
     beaten = monitor.energy + float(monitor.scale.rounding(monitor.energy, additions=2))
     return (lower < beaten) | flags_for(monitor.model, monitor.labelling)
 
 
 def _with_fewer_labels(monitor: Monitor, dual: Dual | None) -> Restriction | None:
     graph = monitor.model.flat
-    alive = supported_labels(graph, np.ones(len(graph.unary), bool) if dual is None else labels_within_reach(dual))
+    alive = supported_labels(
+        graph, np.ones(len(graph.unary), bool) if dual is None else labels_within_reach(dual)
+    )
     if alive is None:
         monitor.raise_bound(np.inf, 0.0)
         return None
     if np.mean(alive) < 0.5:  # dead ends are quicker to find in the smaller model, next round
         return restrict(monitor.model, alive)
     best = monitor.labelling
-    labelling = least_labels(graph.labels, np.where(alive, graph.unary, np.inf)) if best is None else best.copy()
+    labelling = (
+        least_labels(graph.labels, np.where(alive, graph.unary, np.inf)) if best is None else best.copy()
+    )
     drop_dead_ends(monitor, alive, labelling)
     if alive.all():
         return None

@@ -1,0 +1,75 @@
+"""The K lowest labellings, by Lawler's partitions, made only as the min-marginals' lower ends call for them."""
+
+import heapq
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.model.indexing import frozen, starts_of
+from mrfsolve.solvers.auto import pipeline
+from mrfsolve.solvers.intervals import intervals_of
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.result import Ranked
+
+
+@dataclass(order=True)
+class _Subspace:
+    """Some labellings. Once its best is listed, the rest are split off one label at a time, lowest first."""
+
+    key: float  # no labelling still in it is lower
+    is_listed: bool
+    barred: list[Array] = field(compare=False)  # the labels that it excludes
+    best: Ranked = field(compare=False)
+    others: Array = field(compare=False)  # the labels that its best does not have, by their lower ends
+    lower: Array = field(compare=False)
+
+
+def lowest_labellings(monitor: Monitor, count: int, found: list[Ranked]) -> None:
+    """Append to `found`, in order. It stays short if there are no more, or the next is not proved in time."""
+    starts, heap = starts_of(monitor.model.labels), []
+    with monitor.run.in_the_background():
+        if not _add_subspace(monitor, [], heap, starts):
+            return
+        while heap and len(found) < count:
+            space = heapq.heappop(heap)
+            if space.is_listed:
+                place, node = space.others[0], np.searchsorted(starts, space.others[0], "right") - 1
+                siblings = np.setdiff1d(np.arange(starts[node], starts[node + 1]), place)
+                if not _add_subspace(monitor, [*space.barred, siblings], heap, starts):
+                    return
+                space = replace(
+                    space,
+                    barred=[*space.barred, space.others[:1]],
+                    others=space.others[1:],
+                    lower=space.lower[1:],
+                )
+            else:
+                found.append(space.best)
+            if len(space.lower) and space.lower[0] < math.inf:
+                heapq.heappush(heap, replace(space, key=space.lower[0], is_listed=True))
+
+
+def _add_subspace(whole: Monitor, barred: list[Array], heap: list[_Subspace], starts: Array) -> bool:
+    """False if it could not be solved."""
+    model = whole.model
+    unary = model.unary.astype(np.float64)
+    unary[np.concatenate([np.zeros(0, np.int64), *barred])] = math.inf
+    if model.lattice and model.lattice.mask is not None:
+        unary.reshape(model.node_count, -1)[~model.lattice.mask, 1:] = math.inf
+    with whole.run.releasing():
+        monitor = Monitor(replace(model, unary=frozen(unary)), whole.run, min_marginals=True)
+        if whole.labelling is not None and not barred:
+            monitor.offer(whole.labelling)
+            monitor.raise_bound(whole.bound, 0.0, whole.bound_error)
+        monitor.raise_bound_to_floor()
+        pipeline.solve(monitor)
+        if monitor.is_proved and monitor.labelling is not None:
+            lower = intervals_of(monitor, model.node_count).lower
+            lower[starts[:-1] + monitor.labelling] = math.inf
+            others = np.argsort(lower, kind="stable")
+            best = Ranked(monitor.energy, monitor.labelling)
+            # Where a lower end is within tolerance of a solved labelling, the labelling goes first.
+            heapq.heappush(heap, _Subspace(monitor.cutoff, False, barred, best, others, lower[others]))
+    return monitor.is_proved

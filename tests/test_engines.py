@@ -1,0 +1,115 @@
+"""The methods behind `auto` against enumeration, each alone: together they would hide one another's faults."""
+
+import math
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import assert_true_claims, cases
+
+from mrfsolve import Options
+from mrfsolve.model.observation import observed_labels, with_observations_as_costs
+from mrfsolve.model.regularity import Rewriting
+from mrfsolve.model.restriction import restrict
+from mrfsolve.solvers.linear.ilp import ilp_steps
+from mrfsolve.solvers.messages.srmp import Srmp
+from mrfsolve.solvers.messages.tightening import Tightening, can_tighten
+from mrfsolve.solvers.parts import condensed, in_parts
+from mrfsolve.solvers.search import and_or, best_first
+from mrfsolve.solvers.search.exhaustive import solve as enumerate_all
+from mrfsolve.solvers.simplify import pipeline
+from mrfsolve.solvers.simplify.fringe import without_fringe
+from mrfsolve.solvers.solving import monitored
+
+
+def run(case, work):
+    def on_condensed(monitor):
+        with condensed(monitor) as part:
+            part.raise_bound_to_floor()
+            if not part.should_stop():
+                work(part)
+
+    model = with_observations_as_costs(case.model, observed_labels(case.model, case.fixed))
+    return monitored(case.model, model, Options(min_marginals="none", threads=1), on_condensed)
+
+
+def drive(monitor, steps):
+    with closing(steps):
+        for _ in islice(steps, 100_000):
+            if monitor.should_stop():
+                return
+
+
+def assert_proved(case, result):
+    assert_true_claims(case, result)
+    assert result.status == ("optimal" if case.energies.min() < math.inf else "infeasible")
+
+
+@pytest.mark.parametrize("frame_bytes", [1, best_first.FRAME_BYTES])
+@given(case=cases())
+def test_best_first_search_proves_the_optimum(compiled, monkeypatch, frame_bytes, case):
+    monkeypatch.setattr(best_first, "FRAME_BYTES", frame_bytes)
+    monkeypatch.setattr(best_first, "SLICE", 200)  # so that a bound is reported from every state
+    assert_proved(case, run(case, lambda monitor: drive(monitor, best_first.best_first_steps(monitor))))
+
+
+@given(case=cases())
+def test_and_or_search_proves_the_optimum_under_the_smallest_tables(compiled, monkeypatch, case):
+    monkeypatch.setattr(and_or, "FIRST_SIZE", 2)
+    assert_proved(case, run(case, lambda monitor: drive(monitor, and_or.and_or_steps(monitor))))
+
+
+@given(case=cases(costs=("ties", "whole", "real", "tiny", "close", "offset")))
+def test_the_integer_program_proves_the_optimum(compiled, case):
+    assert_proved(case, run(case, lambda monitor: drive(monitor, ilp_steps(monitor))))
+
+
+@given(case=cases())
+def test_a_tightened_model_keeps_the_optimum(compiled, case):
+    def work(monitor):
+        Srmp(monitor).iterate(report=True)
+        if can_tighten(monitor):
+            tightening = Tightening(monitor)
+            for _ in range(3):
+                list(tightening.round())
+            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (
+                tight,
+            ):
+                enumerate_all(tight)
+
+    assert_true_claims(case, run(case, work))
+
+
+def _after_messages(monitor):
+    dual = Srmp(monitor)
+    dual.iterate(report=True)
+    return restrict(monitor.model, pipeline.labels_within_reach(dual))
+
+
+SIMPLIFICATIONS = {
+    "supports and dead ends": lambda monitor: pipeline._with_fewer_labels(monitor, None),
+    "reduced costs": _after_messages,
+    "determined nodes": pipeline._without_followers,
+    "fringe": without_fringe,
+    "roof duality": pipeline._without_persistent,
+}
+
+
+@pytest.mark.parametrize("name", SIMPLIFICATIONS)
+@given(case=cases(), seed=st.integers(0, 9))
+def test_each_simplification_keeps_the_optimum(compiled, monkeypatch, name, case, seed):
+    monkeypatch.setattr(pipeline, "ROOF_FROM", 1)
+
+    def work(monitor):
+        monitor.offer(np.random.default_rng(seed).integers(monitor.model.labels))
+        part = SIMPLIFICATIONS[name](monitor)
+        if part is None:
+            enumerate_all(monitor)
+            return
+        with in_parts(monitor, [part], keeps_every_labelling=False) as (smaller,):
+            enumerate_all(smaller)
+
+    assert_proved(case, run(case, work))
