@@ -45,12 +45,8 @@ def beside_bk(name, build, arrays, repeats=5):
 def images():
     """4-connected segmentations."""
     show("", *HEADINGS)
-    grids = {
-        name: dict(np.load(CORPUS / "vision" / f"{name}.npz")) for name in ("astronaut", "coffee", "retina")
-    }
-    grids |= {
-        name: scenes.photograph(name) for name in ("chelsea", "rocket", "camera", "immunohistochemistry")
-    }
+    grids = {name: dict(np.load(CORPUS / "vision" / f"{name}.npz")) for name in ("astronaut", "coffee", "retina")}
+    grids |= {name: scenes.photograph(name) for name in ("chelsea", "rocket", "camera", "immunohistochemistry")}
     ratios = [beside_bk(name, Model.from_grid, arrays) for name, arrays in grids.items()]
     show("geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)))
 
@@ -112,11 +108,7 @@ def min_marginals():
     model = Model.from_grid(**np.load(CORPUS / "vision" / "astronaut.npz"))
     graph, nodes, _ = solved_pymaxflow(model)
     sides = graph.get_grid_segments(nodes).tolist()
-    sample = (
-        (np.random.default_rng(0).integers(len(nodes) - 100, size=(20, 1)) + np.arange(100))
-        .reshape(-1)
-        .tolist()
-    )
+    sample = (np.random.default_rng(0).integers(len(nodes) - 100, size=(20, 1)) + np.arange(100)).reshape(-1).tolist()
 
     def force(node):
         push = (10**6, 0) if sides[node] else (0, 10**6)
@@ -128,9 +120,7 @@ def min_marginals():
         return flow
 
     def ours(threads):
-        return solve(
-            model, "graph-cut", threads=threads, min_marginals="exact", time_limit=None
-        ).min_marginals
+        return solve(model, "graph-cut", threads=threads, min_marginals="exact", time_limit=None).min_marginals
 
     theirs, values = once(lambda: [force(node) for node in sample])
     theirs *= len(nodes) / len(sample)

@@ -11,18 +11,14 @@ from harness import CORPUS, best_of, geometric_mean, once, run_sections, show, u
 
 import mrfsolve
 
-MODELS = (
-    list(csv.DictReader((CORPUS / "map" / "reference.tsv").open(), delimiter="\t")) if CORPUS.is_dir() else []
-)
+MODELS = list(csv.DictReader((CORPUS / "map" / "reference.tsv").open(), delimiter="\t")) if CORPUS.is_dir() else []
 ROUNDING = 1e-5  # toulbar2 works at a resolution of 1e-7 a table
 
 
 def toulbar2(path, setting, seconds, fixed=None):
     """In a process of its own, since its options are global. Returns its time, labelling and whether it proved it."""
     command = [sys.executable, __file__, "--peer", json.dumps([str(path), setting, seconds, fixed])]
-    return json.loads(
-        subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
-    )
+    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1])
 
 
 def _peer(path, setting, seconds, fixed):
@@ -48,9 +44,7 @@ def energy_of(model, answer):
 
 
 def ours(path, seconds, threads):
-    return once(
-        lambda: mrfsolve.solve(mrfsolve.read(path), time_limit=seconds, threads=threads, min_marginals="none")
-    )
+    return once(lambda: mrfsolve.solve(mrfsolve.read(path), time_limit=seconds, threads=threads, min_marginals="none"))
 
 
 def model_paths():
@@ -79,14 +73,14 @@ def proofs():
             repeats = 3 if float(row["toulbar2_seconds"]) < 1 else 1
             peer = min(toulbar2(path, row["toulbar2_setting"], 30)["seconds"] for _ in range(repeats))
             runs = [
-                min((ours(path, 30, threads) for _ in range(repeats)), key=lambda run: run[0])
-                for threads in (1, 2)
+                min((ours(path, 30, threads) for _ in range(repeats)), key=lambda run: run[0]) for threads in (1, 2)
             ]
             assert all(result.status == "optimal" for _, result in runs)
             pair = [(peer + 0.01) / (taken + 0.01) for taken, _ in runs]
             ratios.setdefault(row["family"], []).append(pair)
             show(row["name"], peer, runs[0][0], runs[1][0], *pair)
-    for family, pairs in {**ratios, "all": [pair for pairs in ratios.values() for pair in pairs]}.items():
+    ratios["all"] = [pair for pairs in ratios.values() for pair in pairs]
+    for family, pairs in ratios.items():
         show(f"geometric mean, {family}", "", "", "", *map(geometric_mean, zip(*pairs, strict=True)))
 
 
@@ -100,9 +94,7 @@ def answers():
         model = mrfsolve.read(path)
         peer = [energy_of(model, toulbar2(path, row["toulbar2_setting"], seconds)) for seconds in (4, 10)]
         (taken, result), (_, alone) = ours(path, 10, 2), ours(path, 5, 1)
-        short, half = (
-            min(p.energy for p in result.trace if p.seconds + result.read_seconds <= at) for at in (2, 5)
-        )
+        short, half = (min(p.energy for p in result.trace if p.seconds + result.read_seconds <= at) for at in (2, 5))
         table.append([short - peer[0], half - peer[1], alone.energy - peer[1]])
         show(
             row["name"][:34],
@@ -137,9 +129,7 @@ def min_marginals():
         path = unpacked(CORPUS / "map" / f"{name}.uai.xz")
         model = mrfsolve.read(path)
         jobs = [
-            lambda n=n, path=path: (
-                mrfsolve.solve(mrfsolve.read(path), min_marginals="exact", threads=n).min_marginals
-            )
+            lambda n=n, path=path: mrfsolve.solve(mrfsolve.read(path), min_marginals="exact", threads=n).min_marginals
             for n in (1, 2)
         ]
         (one, _), (two, found) = best_of(1, *jobs)

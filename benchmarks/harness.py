@@ -52,8 +52,7 @@ def unpacked(path):
 
 def show(name, *cells):
     print(
-        f"  {name:<34}"
-        + "".join(f"{cell:>13}" if isinstance(cell, str) else f"{cell:>13.4g}" for cell in cells),
+        f"  {name:<34}" + "".join(f"{cell:>13}" if isinstance(cell, str) else f"{cell:>13.4g}" for cell in cells),
         flush=True,
     )
 

@@ -111,8 +111,7 @@ def bounds():
     for name, (bound, seconds) in REFERENCE.items():
         peer = seconds * gco_run("tsukuba")[0] / 0.93
         one, two = (
-            seconds_until(name, "trws", n, lambda progress, bound=bound: progress.lower_bound >= bound)
-            for n in (1, 2)
+            seconds_until(name, "trws", n, lambda progress, bound=bound: progress.lower_bound >= bound) for n in (1, 2)
         )
         show(
             name,
@@ -135,13 +134,15 @@ def _stereo_like(side):
 
 
 def _peak_memory():
-    import resource
+    def peak():
+        with open("/proc/self/status") as status:
+            return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
     solve(_stereo_like(64), "trws", iterations=2)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak()
     model = _stereo_like(1000)
     solve(model, "trws", iterations=4)
-    print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / model.unary.nbytes)
+    print((peak() - before) / model.unary.nbytes)
 
 
 def scale():
@@ -164,10 +165,7 @@ def scale():
     ):
         runs = best_of(
             1,
-            *(
-                lambda model=model, options=options: solve(model, min_marginals="none", **options)
-                for model in models
-            ),
+            *(lambda model=model, options=options: solve(model, min_marginals="none", **options) for model in models),
         )
         each = [1e9 * taken / model.node_count for (taken, _), model in zip(runs, models, strict=True)]
         show(name, *each, each[1] / each[0])

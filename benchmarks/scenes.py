@@ -46,9 +46,7 @@ def point_cloud(points=300_000, neighbours=8, seed=0):
     places = generator.random((points, 3))
     seen = (np.sin(9 * places).sum(axis=1) > 0.3) + generator.normal(0, 0.8, points)
     distances, nearest = spatial.KDTree(places).query(places, neighbours + 1)
-    edges = np.sort(
-        np.stack([np.repeat(np.arange(points), neighbours), nearest[:, 1:].reshape(-1)], axis=1), axis=1
-    )
+    edges = np.sort(np.stack([np.repeat(np.arange(points), neighbours), nearest[:, 1:].reshape(-1)], axis=1), axis=1)
     edges, first = np.unique(edges, axis=0, return_index=True)
     weights = 150 * np.exp(-distances[:, 1:].reshape(-1)[first] / distances.mean())
     unary = 100 * np.stack([seen**2, (seen - 1) ** 2], axis=-1)

@@ -36,8 +36,7 @@ def available_memory() -> int:
     used = process.memory_info()
     limits = [psutil.virtual_memory().available]
     limits += [
-        cap - used.rss
-        for cap in _cgroup_numbers("memory.max") or _cgroup_numbers("memory/memory.limit_in_bytes")
+        cap - used.rss for cap in _cgroup_numbers("memory.max") or _cgroup_numbers("memory/memory.limit_in_bytes")
     ]
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(cap - used.vms)

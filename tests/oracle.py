@@ -27,9 +27,7 @@ class Case:
         """Every labelling's energy, correctly rounded."""
         energies = np.empty(self.labels)
         for labelling in itertools.product(*map(range, self.labels)):
-            energies[labelling] = math.fsum(
-                table[tuple(labelling[n] for n in scope)] for scope, table in self.factors
-            )
+            energies[labelling] = math.fsum(table[tuple(labelling[n] for n in scope)] for scope, table in self.factors)
             if self.fixed is not None and any(
                 0 <= want != got for want, got in zip(self.fixed, labelling, strict=True)
             ):
@@ -51,9 +49,7 @@ class Case:
 
     def allowance(self, energy):
         """The interface's test of a proof: rounding error, plus 1e-7 of the model's scale."""
-        if self.magnitude(energy) < 2**53 and all(
-            (table == np.floor(table)).all() for _, table in self.factors
-        ):
+        if self.magnitude(energy) < 2**53 and all((table == np.floor(table)).all() for _, table in self.factors):
             return 0.0
         return 1e-13 * self.magnitude(energy) + 1e-7 * (energy - math.fsum(self.minima))
 
@@ -94,9 +90,7 @@ def random_case(seed, shape, kind, forbidden=0.0, with_fixed=False):
         else _graph_case(rng, shape, kind, forbidden)
     )
     if with_fixed:
-        case.fixed = np.array(
-            [rng.integers(count) if rng.random() < 0.3 else -1 for count in case.labels], int
-        )
+        case.fixed = np.array([rng.integers(count) if rng.random() < 0.3 else -1 for count in case.labels], int)
     return case
 
 
@@ -111,16 +105,10 @@ def _graph_case(rng, shape, kind, forbidden):
     nodes = len(labels)
     if shape == "tree":
         scopes = [
-            (node, int(rng.integers(node)))[:: rng.choice([1, -1])]
-            for node in range(1, nodes)
-            if rng.random() < 0.85
+            (node, int(rng.integers(node)))[:: rng.choice([1, -1])] for node in range(1, nodes) if rng.random() < 0.85
         ]
     else:
-        arities = (
-            rng.integers(0, 5, rng.integers(0, 10))
-            if shape == "any"
-            else [2] * rng.integers(0, 3 * nodes + 1)
-        )
+        arities = rng.integers(0, 5, rng.integers(0, 10)) if shape == "any" else [2] * rng.integers(0, 3 * nodes + 1)
         scopes = [tuple(rng.permutation(nodes)[:arity].tolist()) for arity in arities if arity <= nodes]
     swapped = rng.integers(0, 2, nodes)
     factors = [
@@ -144,11 +132,7 @@ def _array_case(rng, shape, kind, forbidden):
     grid = [(2, 3), (3, 2), (1, 5), (3, 3), (2, 4)][rng.integers(5 if labels < 3 else 3)]
     nodes = math.prod(grid)
     unary = random_costs(rng, (nodes, labels), kind, forbidden / 2)
-    table = (
-        formula(rng, labels, kind)
-        if rng.random() < 0.6
-        else random_costs(rng, (labels, labels), kind, forbidden)
-    )
+    table = formula(rng, labels, kind) if rng.random() < 0.6 else random_costs(rng, (labels, labels), kind, forbidden)
     offsets = np.array([[(0, 1), (1, 0)], [(0, -1), (1, 1)], [(1, -1), (-1, 0)]][rng.integers(3)])
     lowest = -1 if rng.random() < 0.2 and np.isfinite(table).all() else 0
     weights = rng.integers(lowest, 4, (len(offsets), *grid)).astype(np.float32) / rng.choice([1, 1, 4]).item()

@@ -75,9 +75,7 @@ def test_a_tightened_model_keeps_the_optimum(compiled, case):
             tightening = Tightening(monitor)
             for _ in range(3):
                 list(tightening.round())
-            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (
-                tight,
-            ):
+            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (tight,):
                 enumerate_all(tight)
 
     assert_true_claims(case, run(case, work))

@@ -56,10 +56,12 @@ def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     gc.set_threshold(500_000)  # importing numba makes many objects and no garbage
     signal.signal(signal.SIGTERM, exits.on_termination)
+    status = 0
     try:
         main(prog_name="mrfsolve")
     except SystemExit as finished:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError, AttributeError):
-                stream.flush()
-        os._exit(finished.code if isinstance(finished.code, int) else 1)
+        status = finished.code if isinstance(finished.code, int) else 1
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    os._exit(status)

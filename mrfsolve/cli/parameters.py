@@ -78,18 +78,14 @@ def limits(default_seconds: float) -> Callable[[Command], Command]:
             help=f"For each run, reading included; inf for none.  [default: {default_seconds:g}]",
         ),
         memory,
-        click.option(
-            "--iterations", type=click.IntRange(min=1), metavar="N", help="Stop after this many iterations."
-        ),
+        click.option("--iterations", type=click.IntRange(min=1), metavar="N", help="Stop after this many iterations."),
         click.option(
             "--threads",
             type=click.IntRange(1, MAX_THREADS),
             metavar="N",
             help="For one problem.  [default: all cores]",
         ),
-        click.option(
-            "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="For random choices."
-        ),
+        click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="For random choices."),
         click.option(
             "--damping",
             type=Number(0, 0.999),
@@ -97,9 +93,7 @@ def limits(default_seconds: float) -> Callable[[Command], Command]:
             metavar="SHARE",
             help="Of the old message that loopy-bp keeps.",
         ),
-        click.option(
-            "--schedule", type=click.Choice(SCHEDULES), default=SCHEDULES[0], help="Of loopy-bp's updates."
-        ),
+        click.option("--schedule", type=click.Choice(SCHEDULES), default=SCHEDULES[0], help="Of loopy-bp's updates."),
     )
 
 
@@ -117,10 +111,6 @@ minimising = together(
 
 def writing(*formats: str) -> Callable[[Command], Command]:
     return together(
-        click.option(
-            "--format", type=click.Choice(formats, case_sensitive=False), default="table", show_default=True
-        ),
-        click.option(
-            "--output", "-o", type=click.Path(), help="A file; or a folder, if it is one or ends in /."
-        ),
+        click.option("--format", type=click.Choice(formats, case_sensitive=False), default="table", show_default=True),
+        click.option("--output", "-o", type=click.Path(), help="A file; or a folder, if it is one or ends in /."),
     )

@@ -96,9 +96,7 @@ def failure_row(problem: str, status: str, reason: str, options: dict[str, Any])
 def evidence_of(model: Model) -> dict[str, Any] | None:
     if not model.evidence and model.evidence_file is None:
         return None
-    observed = {
-        model.node_name(node): _name(model.label_name(node, label)) for node, label in model.evidence.items()
-    }
+    observed = {model.node_name(node): _name(model.label_name(node, label)) for node, label in model.evidence.items()}
     return {"file": model.evidence_file, "observed": observed}
 
 

@@ -18,9 +18,7 @@ class Style:
     encoding: str = "utf-8"
 
 
-def style_for(
-    format: str = "table", output: str | None = None, per_label: bool = False, brief: bool = False
-) -> Style:
+def style_for(format: str = "table", output: str | None = None, per_label: bool = False, brief: bool = False) -> Style:
     if output is not None:
         return Style(format, per_label, brief)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

@@ -66,14 +66,10 @@ class SolveTask:
             except Interrupted as interruption:
                 return self._outcome(problem, [*answers, interruption.result], interrupted=True)
             except (SolverDeclined, MemoryError) as declined:
-                reason = (
-                    str(declined) if isinstance(declined, SolverDeclined) else f"{solver} ran out of memory"
-                )
+                reason = str(declined) if isinstance(declined, SolverDeclined) else f"{solver} ran out of memory"
                 if not self.solvers:
                     return self.failure(problem, f"{problem.name}: {reason}")
-                answers.append(
-                    rows.failure_row(problem.name, "skipped", reason.partition(": ")[2] or reason, options)
-                )
+                answers.append(rows.failure_row(problem.name, "skipped", reason.partition(": ")[2] or reason, options))
         return self._outcome(problem, answers)
 
     def failure(self, problem: Problem, message: str) -> Outcome:
@@ -83,23 +79,17 @@ class SolveTask:
     def _time_to_solve(self, model: Model) -> float:
         """The limit covers the whole problem, so writing every label's interval must fit in it too."""
         limit = self.options["time_limit"]
-        if self.options["min_marginals"] == "none" or not (
-            self.style.format == "json" or self.style.per_label
-        ):
+        if self.options["min_marginals"] == "none" or not (self.style.format == "json" or self.style.per_label):
             return limit
         return limit - min(limit / 2, SECONDS_TO_WRITE_A_LABEL * len(model.unary))
 
-    def _outcome(
-        self, problem: Problem, answers: list[Result | dict[str, Any]], interrupted: bool = False
-    ) -> Outcome:
+    def _outcome(self, problem: Problem, answers: list[Result | dict[str, Any]], interrupted: bool = False) -> Outcome:
         statuses = [answer.status if isinstance(answer, Result) else answer["status"] for answer in answers]
         status = min(statuses, key=STATUSES_BEST_FIRST.index)
         if self.solvers and self.style.format == "table":
             from mrfsolve.cli.rendering.comparison import comparison
 
-            text = comparison(
-                problem.name, [self._summary(problem, answer) for answer in answers], self.style
-            )
+            text = comparison(problem.name, [self._summary(problem, answer) for answer in answers], self.style)
         else:
             text = b"".join(self._render(problem, answer) for answer in answers)
         complaint = f"{problem.name}: none of these solvers applies" if status == "skipped" else ""
@@ -109,11 +99,7 @@ class SolveTask:
         if not isinstance(answer, Result):
             return answer
         row = rows.summary_row(problem.name, answer)
-        return (
-            {**row, "solver": answer.requested_solver, "chosen_solver": answer.solver}
-            if self.solvers
-            else row
-        )
+        return {**row, "solver": answer.requested_solver, "chosen_solver": answer.solver} if self.solvers else row
 
     def _render(self, problem: Problem, answer: Result | dict[str, Any]) -> bytes:
         row, style = self._summary(problem, answer), self.style
@@ -124,11 +110,7 @@ class SolveTask:
         if style.format == "uai":
             return results.uai_labelling(row["labelling"])
         if style.per_label:
-            return (
-                results.csv_lines(rows.per_label_rows(problem.name, answer))
-                if isinstance(answer, Result)
-                else b""
-            )
+            return results.csv_lines(rows.per_label_rows(problem.name, answer)) if isinstance(answer, Result) else b""
         if style.format == "csv":
             return results.csv_lines([[row[column] for column in rows.CSV_COLUMNS]])
         from mrfsolve.cli.rendering.answer import brief_answer, full_answer

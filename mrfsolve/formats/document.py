@@ -19,6 +19,7 @@ _MODEL_KEYS = ("labels", "nodes", "edges", "factors", "values", "evidence", "con
 _NODE_KEYS = ("unary", "labels")
 _EDGE_KEYS = ("nodes", "pairwise", "truncate", *_FORMULAS)
 _FACTOR_KEYS = ("nodes", "child", "parents", "table")
+_KINDS: dict[type, str] = {str: "a word", list: "a list", dict: "a mapping"}
 _NOTHING = (None, "", "null", "~")
 
 Place = tuple[int | None, str, object]  # the line if it is known, the kind of thing, and its name or number
@@ -44,7 +45,7 @@ class _Reader:
         try:
             return self._read(tree)
         except InputError as error:
-            line, kind, which = error.place if isinstance(error, BadFactor) else self._place  # type: ignore[misc]
+            line, kind, which = error.place if isinstance(error, BadFactor) else self._place
             parts = [f"line {line}" if line else "", f"{kind} {which}".strip()]
             raise self._source.error(str(error), ", ".join(filter(None, parts))) from None
 
@@ -73,7 +74,7 @@ class _Reader:
         if tree.get(key) in _NOTHING:
             return kind()
         if not isinstance(tree[key], kind):
-            raise InputError(f"it must be {({str: 'a word', list: 'a list', dict: 'a mapping'})[kind]}")
+            raise InputError(f"it must be {_KINDS[kind]}")
         return tree[key]
 
     def _check_keys(self, fields: Any, valid: Collection[str], what: str) -> None:
@@ -84,9 +85,7 @@ class _Reader:
                 self._place = (_line_of(fields, key), *self._place[1:])
                 if key.isdigit() and fields[key] == "":
                     raise InputError(f"a comma cuts off {key!r}; write decimals with a point")
-                raise InputError(
-                    f"unknown key {key!r}{nearest_hint(key, valid) or '; use ' + ', '.join(valid)}"
-                )
+                raise InputError(f"unknown key {key!r}{nearest_hint(key, valid) or '; use ' + ', '.join(valid)}")
 
     def _add_nodes(self, tree: Any) -> None:
         self._place = (_line_of(tree, "labels"), "labels", "")
@@ -99,7 +98,7 @@ class _Reader:
             entries = nodes.items()
         for name, entry in entries:
             self._place = (_line_of(nodes, name), "node", name)
-            fields = {"unary": entry} if isinstance(entry, list) else {} if entry in _NOTHING else entry
+            fields: Any = {"unary": entry} if isinstance(entry, list) else {} if entry in _NOTHING else entry
             self._check_keys(fields, _NODE_KEYS, "a node")
             labels = _labels(fields["labels"]) if "labels" in fields else default
             unary = fields.get("unary")
@@ -107,9 +106,7 @@ class _Reader:
                 if not isinstance(unary, list):
                     raise InputError("it needs `labels`, or a list of costs as `unary`")
                 if getattr(unary, "uneven_commas", False):
-                    raise InputError(
-                        "its commas may be decimal; write decimals with a point, or state `labels`"
-                    )
+                    raise InputError("its commas may be decimal; write decimals with a point, or state `labels`")
                 labels = len(unary)
             node = self._builder.add_node(name, labels)
             if "unary" in fields:
@@ -144,9 +141,7 @@ class _Reader:
         if "nodes" in factor:
             names = _names(factor["nodes"])
         else:
-            names = _names([] if factor.get("parents") in _NOTHING else factor["parents"]) + _names(
-                [factor["child"]]
-            )
+            names = _names([] if factor.get("parents") in _NOTHING else factor["parents"]) + _names([factor["child"]])
         self._add_table(self._builder.scope_of(names), factor["table"])
 
     def _add_table(self, scope: Sequence[int], nested: Any) -> None:

@@ -11,9 +11,7 @@ from mrfsolve.kernels import Array
 def evidence_beside(model_path: str) -> str | None:
     """X.uai.evid, else X.evid, for X.uai or X.uai.xz."""
     plain = without_packing(model_path)
-    candidates = (
-        stem + suffix for stem in (plain, os.path.splitext(plain)[0]) for suffix in (".evid", ".EVID")
-    )
+    candidates = (stem + suffix for stem in (plain, os.path.splitext(plain)[0]) for suffix in (".evid", ".EVID"))
     return next((path for path in candidates if os.path.isfile(path)), None)
 
 
@@ -47,15 +45,13 @@ def _sample_count(source: Source, numbers: Numbers) -> int:
     if not values or not 2 <= values[0] < len(values):
         return 0
     end = 1.0
-    widths = []
+    widths: list[float] = []
     while end < len(values) and len(widths) < values[0] and values[int(end)] >= 0:
         widths.append(2 * values[int(end)] + 1)
         end += widths[-1]
     if end != len(values) or len(widths) != values[0]:
         return 0
     # The same numbers may also be one list of pairs. Then only a sample on each line tells them apart.
-    lines = (
-        line.partition(b"#")[0].split() for line in source.data.splitlines() if not line.startswith(b"c")
-    )
+    lines = (line.partition(b"#")[0].split() for line in source.data.splitlines() if not line.startswith(b"c"))
     one_a_line = [len(words) for words in lines if words] == [1, *widths]
     return len(widths) if one_a_line or len(values) != 2 * values[0] + 1 else 0

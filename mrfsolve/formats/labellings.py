@@ -18,15 +18,11 @@ from mrfsolve.model.names import find_label
 
 def read_labelling(given: str, model: Model, partial: bool = False) -> Array:
     """`1,0,0,1`, `a=yes,b=no`, or a JSON, CSV or UAI result file. With `partial`, nodes may be left at -1."""
-    is_typed = (
-        not os.path.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
-    )
+    is_typed = not os.path.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
     source = Source("the labelling", given.encode(errors="replace")) if is_typed else open_source(given)
     text = source.text().strip()
     try:
-        labelling = (
-            _from_pairs(text, model) if "=" in text and is_typed else _from_text(text, model, is_typed)
-        )
+        labelling = _from_pairs(text, model) if "=" in text and is_typed else _from_text(text, model, is_typed)
         if len(labelling) != model.node_count:
             raise InputError(f"it has {len(labelling)} labels, but the model has {model.node_count} nodes")
         if not partial and not (model.lattice and model.lattice.mask is not None) and -1 in labelling:
@@ -83,9 +79,7 @@ def _from_json(text: str) -> Any:
         row = orjson.loads(text)
     except orjson.JSONDecodeError as error:
         several = "\n{" in text and error.lineno > 1
-        raise InputError(
-            "it holds several results; give one" if several else f"it is not JSON: {error}"
-        ) from None
+        raise InputError("it holds several results; give one" if several else f"it is not JSON: {error}") from None
     if not isinstance(row.get("labelling"), list):
         raise InputError("it holds no labelling")
     return row["labelling"]

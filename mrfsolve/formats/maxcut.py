@@ -19,9 +19,7 @@ def read_maxcut(source: Source) -> Model:
     edges = numbers.whole_at(positions, "a node of an edge", 1, nodes).reshape(-1, 2) - 1
     is_loop = edges[:, 0] == edges[:, 1]
     if is_loop.any():
-        raise numbers.error(
-            f"edge {is_loop.argmax() + 1} joins a node to itself", 2 + 3 * int(is_loop.argmax())
-        )
+        raise numbers.error(f"edge {is_loop.argmax() + 1} joins a node to itself", 2 + 3 * int(is_loop.argmax()))
     try:
         return Model.from_arrays(np.zeros((nodes, 2)), edges, 1 - np.eye(2), -weights)
     except InputError as error:

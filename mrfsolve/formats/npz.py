@@ -56,11 +56,7 @@ def load_arrays(source: Source) -> dict[str, Array]:
             return arrays
     except (ValueError, MemoryError) as error:
         pickled = "allow_pickle" in str(error)
-        cause = (
-            "it holds pickled Python objects, which are never loaded"
-            if pickled
-            else str(error).split("\n")[0]
-        )
+        cause = "it holds pickled Python objects, which are never loaded" if pickled else str(error).split("\n")[0]
         raise source.error(cause, place) from None
     except (
         zipfile.BadZipFile,

@@ -7,6 +7,7 @@ import numpy as np
 from mrfsolve.errors import InputError
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import unsigned, wide
 
 _SPACE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _NEWLINE, _RETURN = b" #+-.0\n\r"
 _LETTER_C, _LETTER_E, _LOWER_CASE = ord("c"), ord("e"), 32
@@ -124,7 +125,7 @@ def _scan(text: Array, at: int, values: Array, set_aside: Array) -> tuple[int, i
 
 @step
 def _byte(text: Array, at: int) -> int:
-    return np.int64(text[np.uint64(at)]) if at < len(text) else np.int64(_NEWLINE)  # type: ignore[return-value]
+    return wide(text[unsigned(at)]) if at < len(text) else wide(_NEWLINE)
 
 
 @step

@@ -64,19 +64,11 @@ def _cell(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return spaced(value)
     # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-    if (
-        isinstance(value, str)
-        and len(value) > 1
-        and (value.lstrip()[:1] in ("=", "+", "-", "@") or value[0] in "\t\r")
-    ):
+    if isinstance(value, str) and len(value) > 1 and (value.lstrip()[:1] in ("=", "+", "-", "@") or value[0] in "\t\r"):
         return value if value[1:].replace(".", "", 1).isdecimal() and value[0] == "-" else f"'{value}"
     return value
 
 
 def uai_labelling(labelling: Any) -> bytes:
     """Without a labelling there is only the task's name, which readers take as no solution."""
-    return (
-        b"MPE\n"
-        if labelling is None
-        else f"MPE\n{labelling.size} {spaced(labelling)}".rstrip().encode() + b"\n"
-    )
+    return b"MPE\n" if labelling is None else f"MPE\n{labelling.size} {spaced(labelling)}".rstrip().encode() + b"\n"

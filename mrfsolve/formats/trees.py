@@ -54,9 +54,7 @@ def parse_yaml(source: Source) -> Any:
         place = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         raise source.error(f"{error.problem} {error.context or ''}".strip(), place) from None
     except yaml.reader.ReaderError as error:
-        raise source.error(
-            f"this is not plain text ({error.reason})", source.line_of(error.position)
-        ) from None
+        raise source.error(f"this is not plain text ({error.reason})", source.line_of(error.position)) from None
 
 
 class _Composer:
@@ -67,7 +65,7 @@ class _Composer:
 
         self._source = source
         self._events = events
-        self._yaml = yaml
+        self._yaml: Any = yaml
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._expanded = 0  # items read so far, counting an alias as all that it stands for
 
@@ -105,12 +103,8 @@ class _Composer:
             self._expanded += len(value)
         if event.anchor:
             self._anchors[event.anchor] = value, self._expanded - before
-        if self._expanded - before > MAX_ALIASED_ITEMS + len(self._source.data) and (
-            event.anchor or depth > 2
-        ):
-            raise self._fail(
-                event, f"aliases expand this value beyond the limit of {MAX_ALIASED_ITEMS} items"
-            )
+        if self._expanded - before > MAX_ALIASED_ITEMS + len(self._source.data) and (event.anchor or depth > 2):
+            raise self._fail(event, f"aliases expand this value beyond the limit of {MAX_ALIASED_ITEMS} items")
         return value
 
     def _items(self, depth: int) -> Items:

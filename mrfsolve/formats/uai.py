@@ -74,9 +74,7 @@ def _find_scopes(values: Array, at: int, heads: Array) -> tuple[int, int]:
     return len(heads), at
 
 
-def _read_tables(
-    numbers: Numbers, labels: Array, scope_start: Array, scope: Array, logs: bool
-) -> tuple[Array, Array]:
+def _read_tables(numbers: Numbers, labels: Array, scope_start: Array, scope: Array, logs: bool) -> tuple[Array, Array]:
     joint = np.diff(scope_start) > 0
     sizes = np.ones(len(joint))
     with np.errstate(over="ignore"):
@@ -93,9 +91,7 @@ def _read_tables(
         raise numbers.error(cause, heads[factor])
     if heads[-1] > len(numbers.values):
         factor = int(np.searchsorted(heads, len(numbers.values), "right")) - 1
-        raise numbers.cut_short(
-            f"the end of table {factor} (of {len(sizes)}), which has {sizes[factor]:.12g} entries"
-        )
+        raise numbers.cut_short(f"the end of table {factor} (of {len(sizes)}), which has {sizes[factor]:.12g} entries")
     first, numbers.position = numbers.position, int(heads[-1])
     numbers.expect_end("the last table")
 

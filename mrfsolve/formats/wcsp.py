@@ -56,7 +56,7 @@ class _Reader:
         try:
             return replace(self._builder.build(), names=None, ceiling=self._ceiling)
         except BadFactor as error:
-            raise numbers.error(str(error), error.place) from None  # type: ignore[arg-type]
+            raise numbers.error(str(error), error.place) from None
 
     def _add_function(self, name: str) -> None:
         numbers, labels, place = self._numbers, self._builder.labels, self._numbers.position
@@ -80,12 +80,8 @@ class _Reader:
         numbers, first = self._numbers, self._numbers.position
         self._entries_built += math.prod(shape)
         if self._entries_built > MAX_BUILT_TABLE:
-            raise numbers.error(
-                f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", first - 1
-            )
-        rows = numbers.take(tuples * (len(shape) + 1), f"the tuples of {name}").reshape(
-            tuples, len(shape) + 1
-        )
+            raise numbers.error(f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", first - 1)
+        rows = numbers.take(tuples * (len(shape) + 1), f"the tuples of {name}").reshape(tuples, len(shape) + 1)
         labels, costs = rows[:, :-1], rows[:, -1]
         is_bad = ((labels < 0) | (labels >= shape) | (labels != np.floor(labels))).any(axis=1)
         if is_bad.any():

@@ -1,11 +1,18 @@
 """Small numeric steps that many kernels share."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from mrfsolve.kernels.decorators import Array, step
 from mrfsolve.kernels.machine import LANES, Lanes, all_lowest, first_lane, lesser, load_some, splat
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Interpreted kernels would keep a loaded integer narrow, and overflow; compiled ones would not.
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+# An index that numba need not test for being negative.
+unsigned: Callable[[Any], Any] = np.uint64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _STIR = np.uint64(0xBF58476D1CE4E5B9)
 
@@ -88,7 +95,7 @@ def mix(value: int) -> int:
     """A well-spread 62-bit hash."""
     bits = np.uint64(value & 0x7FFFFFFFFFFFFFFF) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(32))) * _STIR
-    return np.int64((bits ^ (bits >> np.uint64(29))) >> np.uint64(2))  # type: ignore[return-value]
+    return wide((bits ^ (bits >> np.uint64(29))) >> np.uint64(2))
 
 
 def random_state(seed: int) -> Array:

@@ -59,9 +59,7 @@ def _compiled_step(function: Any) -> Any:
         return _chosen_by_type(function)
     # Without reference counts, numba lets a view be returned only by a step that it pastes into its caller.
     inline = "always" if function.__annotations__.get("return") is Array else "never"
-    return numba.njit(inline=inline, forceinline=function.inlined, **_STEP_OPTIONS)(
-        _with_compiled_callees(function)
-    )
+    return numba.njit(inline=inline, forceinline=function.inlined, **_STEP_OPTIONS)(_with_compiled_callees(function))
 
 
 def _chosen_by_type(function: Any) -> Any:

@@ -15,9 +15,7 @@ class Heap(NamedTuple):
 
 
 def new_heap(capacity: int) -> Heap:
-    return Heap(
-        np.empty(capacity, np.int64), np.empty(capacity), np.full(capacity, -1), np.zeros(1, np.int64)
-    )
+    return Heap(np.empty(capacity, np.int64), np.empty(capacity), np.full(capacity, -1), np.zeros(1, np.int64))
 
 
 @step

@@ -164,6 +164,14 @@ def lesser(_: Any, first: Any, second: Any) -> Any:
 
 
 @_twin
+def where_less(_: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
+
+    return first(first, first, first, first), emit
+
+
+@_twin
 def all_lowest(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         folded = args[0]
@@ -177,9 +185,7 @@ def all_lowest(_: Any, lanes: Any) -> Any:
 
 @_twin
 def first_lane(_: Any, lanes: Any) -> Any:
-    return lanes.dtype(lanes), lambda context, builder, signature, args: builder.extract_element(
-        args[0], _I32(0)
-    )
+    return lanes.dtype(lanes), lambda context, builder, signature, args: builder.extract_element(args[0], _I32(0))
 
 
 def _window(first: int) -> Any:
@@ -227,9 +233,7 @@ def publish(_: Any, counters: Any, index: Any, value: Any) -> Any:
 @_twin
 def observe(_: Any, counters: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(
-            _address(context, builder, signature, args, _I64(1)), "acquire", 8, typ=_I64
-        )
+        return builder.load_atomic(_address(context, builder, signature, args, _I64(1)), "acquire", 8, typ=_I64)
 
     return types.int64(counters, types.int64), emit
 
@@ -244,6 +248,4 @@ def yield_core(_: Any) -> Any:
 
 @_twin
 def float_bits(_: Any, value: Any) -> Any:
-    return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(
-        args[0], _I64
-    )
+    return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(args[0], _I64)

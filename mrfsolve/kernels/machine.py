@@ -12,7 +12,7 @@ import numpy as np
 from mrfsolve.kernels.decorators import Array
 
 LANES = 16
-Lanes = Array
+Lanes = Any  # not `Array`: the compiler treats steps that return arrays apart
 
 
 def aligned_zeros(count: int, dtype: Any) -> Array:
@@ -56,6 +56,10 @@ def store_some(array: Array, start: int, count: int, lanes: Lanes) -> None:
 def lesser(first: Lanes, second: Lanes) -> Lanes:
     """Lane by lane; `second` wherever either is NaN."""
     return np.where(first < second, first, second)
+
+
+def where_less(first: Lanes, second: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    return np.where(first < second, then, otherwise)
 
 
 def all_lowest(lanes: Lanes) -> Lanes:

@@ -23,9 +23,7 @@ def _pool(process: int) -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="mrfsolve")
 
 
-def side_by_side(
-    jobs: Sequence[Callable[[], Returned]], on_error: Callable[[], None] = lambda: None
-) -> list[Returned]:
+def side_by_side(jobs: Sequence[Callable[[], Returned]], on_error: Callable[[], None] = lambda: None) -> list[Returned]:
     """Run the first job on this thread and each other on its own. All have ended when this returns or raises.
 
     `on_error` must release any job that waits for another.

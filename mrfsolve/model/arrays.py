@@ -57,9 +57,7 @@ def lattice_parts(
 ) -> Parts:
     costs = numbers(unary, "unary")
     if costs.ndim < 2 or 0 in costs.shape:
-        raise InputError(
-            f"unary has shape {costs.shape}, but a lattice needs its own axes and then the labels"
-        )
+        raise InputError(f"unary has shape {costs.shape}, but a lattice needs its own axes and then the labels")
     shape = costs.shape[:-1]
     moves = whole_numbers(offsets, "offsets").astype(np.int64)
     if moves.ndim != 2 or moves.shape[1] != len(shape):
@@ -72,15 +70,11 @@ def lattice_parts(
     if exists is not None:
         costs = np.where(exists[..., None], costs, 0)
         for name, move in zip(inside, moves, strict=True):
-            inside[name] = np.where(
-                exists[overlap(shape, move)] & exists[overlap(shape, -move)], inside[name], 0
-            )
+            inside[name] = np.where(exists[overlap(shape, move)] & exists[overlap(shape, -move)], inside[name], 0)
     return _lattice_parts(costs, pairwise, moves, inside, exists)
 
 
-def edge_list_parts(
-    unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike, weights: ArrayLike | None
-) -> Parts:
+def edge_list_parts(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike, weights: ArrayLike | None) -> Parts:
     costs = numbers(unary, "unary")
     if costs.ndim != 2 or costs.shape[1] == 0:
         raise InputError(f"unary has shape {costs.shape}, but an edge list needs (nodes, labels)")
@@ -117,15 +111,11 @@ def _nodes_of(costs: Array) -> tuple[Array, Array]:
     check_costs(costs, "unary")
     if costs.dtype.kind == "f":
         dtype: type = np.float32 if costs.itemsize <= 4 else np.float64
-    elif np.can_cast(costs.dtype, np.int32) or (
-        costs.min(initial=0) > -(2**31) and costs.max(initial=0) < 2**31
-    ):
+    elif np.can_cast(costs.dtype, np.int32) or (costs.min(initial=0) > -(2**31) and costs.max(initial=0) < 2**31):
         dtype = np.int32
     else:
         dtype = np.float64
-    return np.broadcast_to(np.int64(costs.shape[-1]), nodes), frozen(costs.astype(dtype, copy=False)).reshape(
-        -1
-    )
+    return np.broadcast_to(np.int64(costs.shape[-1]), nodes), frozen(costs.astype(dtype, copy=False)).reshape(-1)
 
 
 def _shaped(given: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array:
@@ -167,9 +157,7 @@ def _check_weights(weights: Array, name: str, tables: Array) -> bool:
     largest = max(1.0, float(np.abs(tables).max(initial=0, where=tables < np.inf)))
     if not max(high, -low) * largest <= MAX_COST:
         edge = _first(~(np.abs(weights, dtype=np.float64) <= MAX_COST / largest))
-        raise InputError(
-            f"{name}{edge} is {weights[tuple(edge)]}; weighted costs must be within ±{MAX_COST:g}"
-        )
+        raise InputError(f"{name}{edge} is {weights[tuple(edge)]}; weighted costs must be within ±{MAX_COST:g}")
     if low < 0:
         clash = (weights < 0) & np.isinf(tables).any(axis=(-2, -1))
         if clash.any():

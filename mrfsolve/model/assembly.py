@@ -41,9 +41,7 @@ def assemble(labels: Array, listed: Factors, tables: Tables) -> Model:
     return Model(frozen(labels), frozen(unary), terms, all_frozen(factors), constant)
 
 
-def assemble_tables(
-    labels: Array, scope_start: Array, scope: Array, table_start: Array, costs: Array
-) -> Model:
+def assemble_tables(labels: Array, scope_start: Array, scope: Array, table_start: Array, costs: Array) -> Model:
     """One full table for each scope, its last node changing fastest."""
     count = len(scope_start) - 1
     tables = Tables(costs, table_start, square_sides(labels, scope_start, scope))

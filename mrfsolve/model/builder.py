@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from mrfsolve.model.terms import Tables, formula_profile
 class BadFactor(InputError):
     """A fault found only when the model is put together. `place` is what the factor was added with."""
 
-    def __init__(self, cause: str, place: object) -> None:
+    def __init__(self, cause: str, place: Any) -> None:
         super().__init__(cause)
         self.place = place
 

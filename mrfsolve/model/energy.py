@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
-from mrfsolve.kernels.arithmetic import add_carefully
+from mrfsolve.kernels.arithmetic import add_carefully, wide
 from mrfsolve.kernels.threads import side_by_side
 from mrfsolve.model.factors import Factors
 from mrfsolve.model.indexing import frozen
@@ -56,9 +56,7 @@ class Scorer:
                 _mark_changes(self._last, labelling, int(links.strides.max(initial=0)), self._is_stale)
             self._last, stale = labelling, np.flatnonzero(self._is_stale)
             shares = np.array_split(stale, max(1, min(threads, len(stale) // BLOCKS_PER_THREAD)))
-            side_by_side(
-                [partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares]
-            )
+            side_by_side([partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares])
         self._is_stale[:] = False
         return self._total(*self._sums.reshape(-1).tolist())
 
@@ -84,9 +82,7 @@ def _agree(first: Array, second: Array) -> bool:
 
 
 @kernel
-def _sum_blocks(
-    unary: Array, terms: Terms, links: Links, labelling: Array, blocks: Array, sums: Array
-) -> None:
+def _sum_blocks(unary: Array, terms: Terms, links: Links, labelling: Array, blocks: Array, sums: Array) -> None:
     """A block has its nodes' unaries, and their edges to later nodes."""
     labels = len(unary) // len(labelling)
     for block in blocks:
@@ -113,34 +109,29 @@ def _add_link(
     lost: float,
 ) -> tuple[float, float]:
     origin, row_step = origin_of(terms, 0), row_step_of(terms, 0, labels)
-    steps = (np.int64(1), row_step) if links.backwards[link] else (row_step, np.int64(1))
+    steps = (wide(1), row_step) if links.backwards[link] else (row_step, wide(1))
     agreement_is_free = terms.form[0] != TABLE and terms.values[origin] == 0
     for first in range(start, stop, RUN):
         earlier, later = labelling[first : min(first + RUN, stop)], labelling[first + links.strides[link] :]
         if agreement_is_free and len(earlier) == RUN and _agree(earlier[:RUN], later):
             continue
         for node in range(len(earlier)):
-            if (
-                not (agreement_is_free and earlier[node] == later[node])
-                and links.weights[link, first + node] != 0
-            ):
+            if not (agreement_is_free and earlier[node] == later[node]) and links.weights[link, first + node] != 0:
                 cost = terms.values[origin + steps[0] * earlier[node] + steps[1] * later[node]]
                 total, lost = add_carefully(total, lost, np.float64(links.weights[link, first + node]) * cost)
     return total, lost
 
 
 @kernel
-def _sum_factors(
-    labels: Array, unary: Array, terms: Terms, factors: Factors, labelling: Array
-) -> tuple[float, float]:
+def _sum_factors(labels: Array, unary: Array, terms: Terms, factors: Factors, labelling: Array) -> tuple[float, float]:
     total, lost = 0.0, 0.0
     first_label = 0
     for node in range(len(labels)):
-        total, lost = add_carefully(total, lost, np.float64(unary[first_label + np.int64(labelling[node])]))
+        total, lost = add_carefully(total, lost, np.float64(unary[first_label + wide(labelling[node])]))
         first_label += labels[node]
     for factor in range(len(factors.term)):
         term = factors.term[factor]
-        entry = np.int64(0)
+        entry = wide(0)
         for slot in range(factors.start[factor], factors.start[factor + 1]):
             node = factors.nodes[slot]
             entry = entry * row_step_of(terms, term, labels[node]) + labelling[node]

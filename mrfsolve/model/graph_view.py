@@ -69,7 +69,7 @@ def model_from_graph(graph: networkx.Graph) -> Model:
         place = ("graph attribute", "evidence")
         return reader.builder.build().with_evidence(graph.graph.get("evidence", {}))
     except InputError as error:
-        kind, which = error.place if isinstance(error, BadFactor) else place  # type: ignore[misc]
+        kind, which = error.place if isinstance(error, BadFactor) else place
         raise InputError(f"{kind} {which!r}: {error}") from None
 
 
@@ -84,27 +84,21 @@ class _GraphReader:
         labels = attributes.get("labels")
         if "unary" not in attributes and labels is None:
             raise InputError("it has no `unary` attribute")
-        unary = self._array(attributes, "unary") if "unary" in attributes else None
+        unary: Any = self._array(attributes, "unary") if "unary" in attributes else None
         if labels is None:
-            labels = np.size(unary)  # type: ignore[arg-type]
-        node = self.builder.add_node(
-            name, int(labels) if isinstance(labels, int | np.integer) else list(labels)
-        )
+            labels = np.size(unary)
+        node = self.builder.add_node(name, int(labels) if isinstance(labels, int | np.integer) else list(labels))
         if unary is not None:
             self.builder.add_table([node], unary, place)
 
-    def add_edge(
-        self, first: Hashable, second: Hashable, attributes: Mapping[str, Any], place: object
-    ) -> None:
+    def add_edge(self, first: Hashable, second: Hashable, attributes: Mapping[str, Any], place: object) -> None:
         table = self._array(attributes, "pairwise")
         nodes = tuple(attributes.get("nodes", (first, second)))
         if nodes != (first, second) and nodes != (second, first):
             raise InputError(f"its `nodes` attribute is {nodes!r}, which is not this edge")
         if not (self._directed or "nodes" in attributes or id(table) in self._symmetric):
             if not np.array_equal(table, table.T, equal_nan=True):
-                raise InputError(
-                    "its table is not symmetric, so it needs the attribute nodes=(first, second)"
-                )
+                raise InputError("its table is not symmetric, so it needs the attribute nodes=(first, second)")
             self._symmetric.add(id(table))
         self.builder.add_table(self.builder.scope_of(nodes), table, place)
 

@@ -37,9 +37,7 @@ class Lattice:
 
 def overlap(shape: Sequence[int], offset: Sequence[int]) -> tuple[slice, ...]:
     """The cells that have a cell at this offset from them."""
-    return tuple(
-        slice(max(0, -move), max(0, size - max(0, move))) for size, move in zip(shape, offset, strict=True)
-    )
+    return tuple(slice(max(0, -move), max(0, size - max(0, move))) for size, move in zip(shape, offset, strict=True))
 
 
 def build_lattice(

@@ -130,9 +130,7 @@ class Model:
         """A flat int32 copy, with masked cells at 0."""
         labelling = arrays.whole_numbers(given, name)
         if labelling.shape not in (self.shape, (self.node_count,)):
-            raise InputError(
-                f"{name} has shape {labelling.shape}, but the model's nodes have shape {self.shape}"
-            )
+            raise InputError(f"{name} has shape {labelling.shape}, but the model's nodes have shape {self.shape}")
         labelling = labelling.reshape(-1)
         if self.lattice and self.lattice.mask is not None:
             labelling = np.where(self.lattice.mask, labelling, 0)
@@ -161,9 +159,5 @@ class Model:
         return label if known is None else known[label]
 
     def __repr__(self) -> str:
-        kind = (
-            "x".join(map(str, self.shape)) + " lattice"
-            if self.lattice
-            else f"{len(self.factors.term)} factors"
-        )
+        kind = "x".join(map(str, self.shape)) + " lattice" if self.lattice else f"{len(self.factors.term)} factors"
         return f"<Model: {self.node_count} nodes, up to {self.labels.max(initial=0)} labels, {kind}>"

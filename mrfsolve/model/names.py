@@ -15,7 +15,7 @@ class Names:
     @cached_property
     def node_index(self) -> dict[Hashable, int]:
         """Each node under its own key and under that key as text."""
-        as_text = {str(name): index for index, name in enumerate(self.nodes)}
+        as_text: dict[Hashable, int] = {str(name): index for index, name in enumerate(self.nodes)}
         return {**as_text, **{name: index for index, name in enumerate(self.nodes)}}
 
 
@@ -48,8 +48,6 @@ def find_label(names: Names | None, node: int, label_count: int, given: object) 
     index = index_from(given, label_count) if known is None else None
     if index is not None:
         return index
-    choices = (
-        f"0 to {label_count - 1}" if known is None else ", ".join(texts[:12]) + ", ..." * (len(texts) > 12)
-    )
+    choices = f"0 to {label_count - 1}" if known is None else ", ".join(texts[:12]) + ", ..." * (len(texts) > 12)
     node_name = node if names is None else names.nodes[node]
     raise InputError(f"node {node_name} has no label {str(given)!r}; its labels are {choices}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array, by_type, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import unsigned, wide
 from mrfsolve.model.indexing import all_frozen, starts_of
 from mrfsolve.model.model import Model
 
@@ -96,35 +97,35 @@ def _grid_span(arcs: GridArcs, node: int) -> tuple[int, int]:
 
 @step
 def _listed_span(arcs: ListedArcs, node: int) -> tuple[int, int]:
-    first = arcs.start[np.uint64(node)]
-    return first, arcs.start[np.uint64(node + 1)] - first
+    first = arcs.start[unsigned(node)]
+    return first, arcs.start[unsigned(node + 1)] - first
 
 
 @step
 def _grid_across(arcs: GridArcs, node: int, arc: int) -> tuple[int, int]:
     side = arc - node * len(arcs.sides)
-    head = node + arcs.moves[np.uint64(side)]
+    head = node + arcs.moves[unsigned(side)]
     return head, head * len(arcs.sides) + (side ^ 1)
 
 
 @step
 def _listed_across(arcs: ListedArcs, node: int, arc: int) -> tuple[int, int]:
-    return np.int64(arcs.heads[np.uint64(arc)]), np.int64(arcs.twins[np.uint64(arc)])  # type: ignore[return-value]
+    return wide(arcs.heads[unsigned(arc)]), wide(arcs.twins[unsigned(arc)])
 
 
 @step
 def _grid_edge(arcs: GridArcs, node: int, arc: int) -> tuple[int, float, bool]:
     side = arc - node * len(arcs.sides)
-    earlier = node + arcs.moves[np.uint64(side)] if side & 1 else node
+    earlier = node + arcs.moves[unsigned(side)] if side & 1 else node
     edge = (side >> 1) * arcs.nodes + earlier
-    weight = np.float64(arcs.weights[np.uint64(edge)]) if earlier >= 0 else np.float64(0)
-    return edge, weight, arcs.holds_rows[np.uint64(side)]
+    weight = np.float64(arcs.weights[unsigned(edge)]) if earlier >= 0 else np.float64(0)
+    return edge, weight, arcs.holds_rows[unsigned(side)]
 
 
 @step
 def _listed_edge(arcs: ListedArcs, node: int, arc: int) -> tuple[int, float, bool]:
-    slot = np.int64(arcs.slots[np.uint64(arc)])
-    return slot >> 1, arcs.weights[np.uint64(slot >> 1)], slot & 1 == 0  # type: ignore[return-value]
+    slot = wide(arcs.slots[unsigned(arc)])
+    return slot >> 1, arcs.weights[unsigned(slot >> 1)], slot & 1 == 0
 
 
 @step
@@ -134,7 +135,7 @@ def _grid_leads_on(arcs: GridArcs, node: int, arc: int) -> bool:
 
 @step
 def _listed_leads_on(arcs: ListedArcs, node: int, arc: int) -> bool:
-    return arcs.heads[np.uint64(arc)] > node
+    return arcs.heads[unsigned(arc)] > node
 
 
 @step
@@ -144,7 +145,7 @@ def _grid_term(arcs: GridArcs, edge: int) -> int:
 
 @step
 def _listed_term(arcs: ListedArcs, edge: int) -> int:
-    return arcs.term[np.uint64(edge)]
+    return arcs.term[unsigned(edge)]
 
 
 @step
@@ -154,8 +155,8 @@ def _grid_labels(arcs: GridArcs, node: int) -> tuple[int, int]:
 
 @step
 def _listed_labels(arcs: ListedArcs, node: int) -> tuple[int, int]:
-    first = arcs.label_start[np.uint64(node)]
-    return first, arcs.label_start[np.uint64(node + 1)] - first
+    first = arcs.label_start[unsigned(node)]
+    return first, arcs.label_start[unsigned(node + 1)] - first
 
 
 # (arcs, node) -> its first arc and its number of arcs

@@ -35,20 +35,13 @@ class Rewriting:
 
 def has_one_term(model: Model) -> bool:
     return (
-        bool(model.uniform_labels)
-        and len(model.terms.form) == 1
-        and (bool(model.lattice) or model.factors.is_pairwise)
+        bool(model.uniform_labels) and len(model.terms.form) == 1 and (bool(model.lattice) or model.factors.is_pairwise)
     )
 
 
 def regularise(model: Model) -> Rewriting | None:
     """The model with one term, on a lattice if it has one; None if that changes nothing."""
-    if (
-        model.lattice
-        or not model.uniform_labels
-        or not model.factors.is_pairwise
-        or not len(model.terms.form)
-    ):
+    if model.lattice or not model.uniform_labels or not model.factors.is_pairwise or not len(model.terms.form):
         return None
     found = Rewriting(model) if has_one_term(model) else _with_one_term(model)
     if found is None:
@@ -62,11 +55,7 @@ def regularise(model: Model) -> Rewriting | None:
 def _with_one_term(model: Model) -> Rewriting | None:
     """Write each term as an offset plus a multiple of one of them."""
     terms, factors = model.terms, model.factors
-    if (
-        np.ptp(np.diff(terms.start))
-        or len(np.unique(terms.form == TABLE)) > 1
-        or np.isinf(terms.values).any()
-    ):
+    if np.ptp(np.diff(terms.start)) or len(np.unique(terms.form == TABLE)) > 1 or np.isinf(terms.values).any():
         return None
     rows = terms.values.reshape(len(terms.form), -1)
     offsets, spans = rows.min(axis=1), np.ptp(rows, axis=1)
@@ -106,8 +95,7 @@ def _find_lattice(factors: Factors, nodes: int) -> Lattice | None:
         return None
     link, earlier = np.searchsorted(signed, moves), np.minimum(first, second)
     narrow = (
-        np.abs(factors.weight).max() <= EXACT_IN_FLOAT32
-        and (factors.weight.astype(np.float32) == factors.weight).all()
+        np.abs(factors.weight).max() <= EXACT_IN_FLOAT32 and (factors.weight.astype(np.float32) == factors.weight).all()
     )
     weights: Array = np.zeros((len(signed), nodes), np.float32 if narrow else np.float64)
     weights[link, earlier] = factors.weight
@@ -122,9 +110,7 @@ def _find_lattice(factors: Factors, nodes: int) -> Lattice | None:
 def _find_rows(strides: Array, weights: Array) -> tuple[tuple[int, ...], Array]:
     """The shape with the longest rows that no edge wraps round, and the links as offsets in it."""
     nodes = weights.shape[1]
-    for width in sorted(
-        {int(stride) for stride in strides if nodes % stride == 0 and stride > 1}, reverse=True
-    ):
+    for width in sorted({int(stride) for stride in strides if nodes % stride == 0 and stride > 1}, reverse=True):
         down = np.rint(strides / width).astype(np.int64)
         offsets = np.stack([down, strides - down * width], axis=1)
         wrapping = [

@@ -31,9 +31,7 @@ class Restriction:
     slack = 0.0
 
     def lift(self, labelling: Array, into: Array) -> None:
-        into[self.taken] = self.kept.label[
-            self.kept.start[:-1] + np.append(labelling, 0)[self.kept.renumbered]
-        ]
+        into[self.taken] = self.kept.label[self.kept.start[:-1] + np.append(labelling, 0)[self.kept.renumbered]]
 
     def project(self, labelling: Array) -> Array:
         """The larger model's labelling here; a label that was dropped becomes label 0."""
@@ -53,11 +51,7 @@ class Restriction:
 
     def lowered(self, amount: float) -> "Restriction":
         """With every energy lowered, to cover what the choice of labels may have lost to rounding."""
-        return (
-            replace(self, model=replace(self.model, constant=self.model.constant - amount))
-            if amount
-            else self
-        )
+        return replace(self, model=replace(self.model, constant=self.model.constant - amount)) if amount else self
 
 
 def restrict(
@@ -84,9 +78,7 @@ def restrict(
         taken, kept = np.append(taken, followers.nodes), _with_followers(model, kept, followers)
 
     with sized_for(10 * model.size):
-        smaller = slice_factors(
-            graph, np.arange(len(graph.term)) if factors is None else factors, kept, labels
-        )
+        smaller = slice_factors(graph, np.arange(len(graph.term)) if factors is None else factors, kept, labels)
     counts = np.diff(kept.start)
     costs = graph.unary[np.repeat(graph.label_start[taken], counts) + kept.label]
     is_open = np.repeat(kept.renumbered >= 0, counts)
@@ -106,9 +98,7 @@ def _kept_labels(model: Model, taken: Array, keep: Array | None) -> Kept:
     position[taken] = np.arange(len(taken))
     label = places - np.repeat(graph.label_start[taken], counts)
     renumbered = np.where(counts > 1, np.cumsum(counts > 1) - 1, -1)
-    return Kept(
-        position, starts_of(counts), label, renumbered, (counts == graph.labels[taken]) & (counts > 1)
-    )
+    return Kept(position, starts_of(counts), label, renumbered, (counts == graph.labels[taken]) & (counts > 1))
 
 
 def _with_followers(model: Model, kept: Kept, followers: Followers) -> Kept:

@@ -151,6 +151,6 @@ def _survey_factors(
         if low < np.inf:
             spread += high - low
             largest = max(largest, high, -low)
-        whole &= 0 < granules[shared] and weight * granules[shared] == np.floor(weight * granules[shared])
+        whole &= granules[shared] > 0 and weight * granules[shared] == np.floor(weight * granules[shared])
         tables += 1
     return settled(floor, lost), magnitude, spread, largest, tables, whole

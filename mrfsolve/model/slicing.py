@@ -57,9 +57,7 @@ def slice_factors(graph: FactorGraph, factors: Array, kept: Kept, labels: Array)
     table_start = starts_of(lengths)
     values = np.zeros(table_start[-1])
     offsets = np.empty((MAX_ARITY, labels.max(initial=1)), np.int64)
-    _accumulate(
-        graph, factors, kept, targets, labels, table_start, values, offsets, np.zeros(MAX_ARITY, np.int64)
-    )
+    _accumulate(graph, factors, kept, targets, labels, table_start, values, offsets, np.zeros(MAX_ARITY, np.int64))
     values[table_start[count] :] = graph.terms.values[row_members(graph.terms.start, old_terms)]
 
     table, weight = np.arange(count), np.ones(count)

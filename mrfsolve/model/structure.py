@@ -25,9 +25,7 @@ class Traversal(NamedTuple):
 def traverse(graph: FactorGraph, roots: Array | None = None, skipped: Array | None = None) -> Traversal:
     """Walk from the roots, in turn, until all is reached. Skipped nodes are neither entered nor listed."""
     nodes = len(graph.labels)
-    walk = Traversal(
-        np.empty(nodes, np.int64), np.full(nodes, -1), np.full(len(graph.term), -1), np.full(nodes, -1)
-    )
+    walk = Traversal(np.empty(nodes, np.int64), np.full(nodes, -1), np.full(len(graph.term), -1), np.full(nodes, -1))
     with sized_for(nodes + 2 * len(graph.scope)):
         roots = np.arange(nodes) if roots is None else np.append(roots, np.arange(nodes))
         reached = _walk(graph, roots, np.zeros(nodes, bool) if skipped is None else skipped, walk)

@@ -16,6 +16,7 @@ from mrfsolve.solvers.cuts.graph_cut import cut_if_submodular
 from mrfsolve.solvers.intervals import are_closed, changing_one_node, intervals_of
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts
+from mrfsolve.solvers.race import ends_within
 from mrfsolve.solvers.search.best_first import BestFirst
 
 FIRST_ALLOWANCE = 2e7  # of work for each label; it grows fourfold with every round
@@ -67,17 +68,13 @@ class _Closer:
         monitor.lower_ends.append(lambda _: self._lower)
         monitor.upper_ends.append(lambda _: self._upper)
         allowance = FIRST_ALLOWANCE
-        while not run.is_over() and len(
-            waiting := np.flatnonzero(~are_closed(monitor, self._lower, self._upper))
-        ):
+        while not run.is_over() and len(waiting := np.flatnonzero(~are_closed(monitor, self._lower, self._upper))):
             before = self._lower.copy()
             # Low labels first: the labellings that they find lower the upper ends of many others.
             places = iter(waiting[np.argsort(self._lower[waiting], kind="stable")].tolist())
             work = self._search_each if allowance <= SEARCH_ALONE_UP_TO else self._solve_each
             threads = min(run.threads, 1 + len(waiting) // 64) if work == self._search_each else 1
-            side_by_side(
-                [lambda work=work, places=places, allowance=allowance: work(places, allowance)] * threads
-            )  # type: ignore[misc]
+            side_by_side([lambda work=work, places=places, allowance=allowance: work(places, allowance)] * threads)
             if allowance > 1e13 and np.array_equal(before, self._lower):
                 return  # only rounding error keeps them open
             allowance *= 4
@@ -96,15 +93,12 @@ class _Closer:
             search.restart()
             search.fix(self._owner[place], place - self._graph.label_start[self._owner[place]])
             spent = 0.0
-            while (
-                self._lower[place] < (cutoff := monitor.cutoff_below(self._upper[place]))
-                and spent < allowance
-            ):
+            while self._lower[place] < (cutoff := monitor.cutoff_below(self._upper[place])) and spent < allowance:
                 labelling, work = search.advance(cutoff)
                 spent += work
                 if labelling is not None:
                     self._note(labelling)
-                self._raise(place, min(search.bound, cutoff))
+                self._raise(place, min(search.bound, cutoff, monitor.cutoff_below(self._upper[place])))
 
     def _solve_each(self, places: Iterator[int], allowance: float) -> None:
         for place in places:
@@ -114,17 +108,13 @@ class _Closer:
             keep[place] = True
             self._raise(place, self._solve(keep, self._monitor.labelling, allowance).bound)
 
-    def _solve(
-        self, keep: Array, start: Array | None, allowance: float, into: Monitor | None = None
-    ) -> Monitor:
+    def _solve(self, keep: Array, start: Array | None, allowance: float, into: Monitor | None = None) -> Monitor:
         own = Monitor(self._monitor.model, self._monitor.run, min_marginals=False)
         with in_parts(own, [part := restrict(own.model, keep)], keeps_every_labelling=False) as (inner,):
             if start is not None:
                 inner.offer(part.project(start))
             with closing(general_steps(inner)) as steps:
-                for work in steps:
-                    if (allowance := allowance - work) < 0:
-                        break
+                ends_within(steps, allowance)
         if own.labelling is not None:
             self._note(own.labelling) if into is None else into.offer(own.labelling)
         if into is not None:

@@ -26,9 +26,7 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
     labels = model.labels[:nodes]
     starts = starts_of(labels)
     if monitor.bound == math.inf:
-        return Intervals(
-            np.full(starts[-1], math.inf), np.full(starts[-1], math.inf), np.ones(starts[-1], bool)
-        )
+        return Intervals(np.full(starts[-1], math.inf), np.full(starts[-1], math.inf), np.ones(starts[-1], bool))
 
     unary = model.unary[: starts[-1]].astype(np.float64)
     lower = scale.survey.floor + (unary - np.repeat(reduce_rows(np.minimum, unary, starts), labels))
@@ -54,9 +52,7 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
 def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:
     closed = lower >= upper
     with np.errstate(invalid="ignore"):
-        near = np.flatnonzero(
-            ~closed & (upper - lower <= 1e-6 * monitor.scale.magnitude(upper)) & (upper < math.inf)
-        )
+        near = np.flatnonzero(~closed & (upper - lower <= 1e-6 * monitor.scale.magnitude(upper)) & (upper < math.inf))
     if len(near):
         allowed = 8 * monitor.scale.rounding(upper[near]) + monitor.tolerance(upper[near])
         closed[near] = upper[near] - lower[near] <= allowed

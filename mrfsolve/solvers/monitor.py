@@ -35,9 +35,7 @@ class Monitor:
         self.seconds_to_best: float | None = None
         self.lower_ends: list[Ends] = []
         self.upper_ends: list[Ends] = []
-        self.wants_min_marginals = (
-            run.options.min_marginals != "none" if min_marginals is None else min_marginals
-        )
+        self.wants_min_marginals = run.options.min_marginals != "none" if min_marginals is None else min_marginals
         if self.wants_min_marginals:
             run.kept_for_min_marginals += self.lower_ends, self.upper_ends
         self.beliefs: Array | None = None
@@ -46,9 +44,7 @@ class Monitor:
         self.certain_labels: Array | None = None  # of one optimum, and -1 where not known
         self.on_change: Callable[[], None] | None = None
         self.is_proved = False
-        self.stops_at_proof: bool = (
-            parent is None or parent.stops_at_proof
-        )  # not while intervals are being closed
+        self.stops_at_proof: bool = parent is None or parent.stops_at_proof  # not while intervals are being closed
 
     def offer(self, labelling: Array) -> float:
         """Score a labelling, keep a copy if it is the best so far, and return its energy."""
@@ -151,9 +147,7 @@ class Monitor:
         if self.parent is None or not self.is_only_part:
             return self.cutoff_below(self.energy)
         inherited = self.parent.cutoff
-        return min(
-            self.cutoff_below(self.energy), inherited + 2 * float(self.parent.scale.rounding(inherited))
-        )
+        return min(self.cutoff_below(self.energy), inherited + 2 * float(self.parent.scale.rounding(inherited)))
 
     def cutoff_below(self, energy: float) -> float:
         if energy == math.inf:
@@ -167,10 +161,7 @@ class Monitor:
         """A cost this far above its table's minimum is as good as forbidden. It is finite."""
         if self.energy == math.inf:
             return self.scale.forbidding
-        return (
-            2 * (self.energy - self.scale.survey.floor + float(self.scale.rounding(self.energy, additions=2)))
-            or 1.0
-        )
+        return 2 * (self.energy - self.scale.survey.floor + float(self.scale.rounding(self.energy, additions=2))) or 1.0
 
 
 def relative_gap(energy: float, bound: float) -> float:

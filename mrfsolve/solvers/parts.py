@@ -63,9 +63,7 @@ class _Relay:
 
     def relay(self) -> None:
         labellings = [monitor.labelling for monitor in self.monitors]
-        changed = [
-            number for number, labelling in enumerate(labellings) if labelling is not self._lifted[number]
-        ]
+        changed = [number for number, labelling in enumerate(labellings) if labelling is not self._lifted[number]]
         if changed and all(labelling is not None for labelling in labellings):
             for number in changed:
                 self.parts[number].lift(labellings[number], self._labelling)  # type: ignore[arg-type]
@@ -108,9 +106,7 @@ class _Relay:
             ends.append(known + (total - share))
         spread = self._spread(ends, at_fixed=total)
         rounding = self.whole.scale.rounding(spread)
-        return (
-            spread - rounding if lower else spread + rounding + sum(part.slack for part in self._whole_parts)
-        )
+        return spread - rounding if lower else spread + rounding + sum(part.slack for part in self._whole_parts)
 
     def _spread(self, values: Sequence[Array], at_fixed: float) -> Array:
         """The parts' values for each label of the whole; `inf` for a label that no part kept."""

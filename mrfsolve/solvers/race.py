@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import is_interpreted, work_seconds
@@ -44,14 +45,10 @@ class Race:
         while self.entrants and self.spent < budget and not self._monitor.should_stop():
             before = self.spent
             threads = (
-                1
-                if before < THREADS_FROM or is_interpreted()
-                else min(self._monitor.run.threads, len(self.entrants))
+                1 if before < THREADS_FROM or is_interpreted() else min(self._monitor.run.threads, len(self.entrants))
             )
-            until = min(
-                budget, before + (THREADS_FROM / 4 if threads == 1 else max(10 * THREADS_FROM, before / 2))
-            )
-            side_by_side([lambda until=until, threads=threads: self._lane(until, threads > 1)] * threads)  # type: ignore[misc]
+            until = min(budget, before + (THREADS_FROM / 4 if threads == 1 else max(10 * THREADS_FROM, before / 2)))
+            side_by_side([lambda until=until, threads=threads: self._lane(until, threads > 1)] * threads)
             yield self.spent - before
 
     def close(self) -> None:
@@ -84,6 +81,9 @@ class Race:
                     continue
                 work = 1e9 * (work_seconds() - started) / 2 if by_clock else work
                 self.spent += work + 1
-                entrant.used += (work + 1) / (
-                    entrant.share() * (LEADER_BONUS if entrant is self.leader else 1)
-                )
+                entrant.used += (work + 1) / (entrant.share() * (LEADER_BONUS if entrant is self.leader else 1))
+
+
+def ends_within(steps: Iterator[float], allowed: float) -> bool:
+    """Take steps until they end, or their work is more than is allowed."""
+    return all(spent <= allowed for spent in accumulate(steps))

@@ -28,7 +28,8 @@ class _Subspace:
 
 def lowest_labellings(monitor: Monitor, count: int, found: list[Ranked]) -> None:
     """Append to `found`, in order. It stays short if there are no more, or the next is not proved in time."""
-    starts, heap = starts_of(monitor.model.labels), []
+    starts = starts_of(monitor.model.labels)
+    heap: list[_Subspace] = []
     with monitor.run.in_the_background():
         if not _add_subspace(monitor, [], heap, starts):
             return

@@ -72,9 +72,7 @@ class Result:
         self.fractional_nodes = monitor.fractional_nodes
         self.certain_labels = self._shaped(monitor.certain_labels)
         self.best = (
-            [Ranked(energy, self._shaped(labels)) for energy, labels in run.ranked]
-            if run.options.best > 1
-            else None
+            [Ranked(energy, self._shaped(labels)) for energy, labels in run.ranked] if run.options.best > 1 else None
         )
         self.beliefs = None if monitor.beliefs is None else per_label(model, monitor.beliefs)
 

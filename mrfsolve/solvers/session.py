@@ -38,9 +38,7 @@ class Session:
         model = as_model(model)
         self._costs = model.unary.astype(np.float64)
         self._unary = self._costs.copy()  # with the seeds' other labels forbidden
-        self._model = replace(
-            model, unary=frozen(self._unary), evidence={}, evidence_file=None, read_seconds=0.0
-        )
+        self._model = replace(model, unary=frozen(self._unary), evidence={}, evidence_file=None, read_seconds=0.0)
         self._scorer = self._model.scorer()
         self._starts = starts_of(model.labels)
         self._seeds = np.full(model.node_count, -1, np.int32)
@@ -61,9 +59,7 @@ class Session:
         if given.shape == (self._model.uniform_labels,):
             given = np.tile(given, len(nodes))
         if given.size != len(places) or (given.ndim > 1 and given.shape[-1] != self._model.uniform_labels):
-            raise InputError(
-                f"costs has shape {given.shape}, but the {len(nodes)} nodes have {len(places)} labels"
-            )
+            raise InputError(f"costs has shape {given.shape}, but the {len(nodes)} nodes have {len(places)} labels")
         is_used = np.repeat(self._exists(nodes), self._model.labels[nodes])
         given = np.where(is_used.reshape(given.shape), given, 0)
         check_costs(given, "costs")
@@ -105,9 +101,7 @@ class Session:
             return np.flatnonzero(given)
         nodes = whole_numbers(given, "where").astype(np.int64).reshape(-1)
         if given.dtype == bool or nodes.min(initial=0) < 0 or nodes.max(initial=-1) >= model.node_count:
-            raise InputError(
-                f"`where` must be a mask of shape {model.shape}, or indices below {model.node_count}"
-            )
+            raise InputError(f"`where` must be a mask of shape {model.shape}, or indices below {model.node_count}")
         return nodes
 
     def _exists(self, nodes: Array) -> Array:

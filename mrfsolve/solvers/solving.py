@@ -47,6 +47,7 @@ def solve(
         if start is not None:
             _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
         _run_solver(monitor, solver)
+        _fall_back_on_unaries(monitor)
         if checked.best > 1:
             from mrfsolve.solvers.ranking import lowest_labellings
 
@@ -88,9 +89,7 @@ def as_model(given: Model | Any) -> Model:
     if isinstance(given, Model):
         return given
     if not hasattr(given, "adjacency"):
-        raise InputError(
-            f"expected a Model or a networkx graph, not {type(given).__name__}; `read` opens a file"
-        )
+        raise InputError(f"expected a Model or a networkx graph, not {type(given).__name__}; `read` opens a file")
     return Model.from_networkx(given)
 
 

@@ -12,9 +12,7 @@ def command(folder: str) -> None:
     from mrfsolve.formats.saving import whole_file
 
     copies = {
-        Path(folder, path.name): path.read_bytes()
-        for path in sorted(bundled_folder().iterdir())
-        if path.is_file()
+        Path(folder, path.name): path.read_bytes() for path in sorted(bundled_folder().iterdir()) if path.is_file()
     }
     for path, data in copies.items():
         if path.exists() and path.read_bytes() != data:

@@ -17,9 +17,7 @@ from mrfsolve.solvers.table import SOLVERS
 )
 @parameters.limits(60)
 @parameters.minimising
-@click.option(
-    "--best", type=click.IntRange(min=1), default=1, metavar="K", help="List the K lowest labellings."
-)
+@click.option("--best", type=click.IntRange(min=1), default=1, metavar="K", help="List the K lowest labellings.")
 @parameters.reading
 @parameters.writing("table", "json", "csv", "uai")
 @click.option("--per-label", is_flag=True, help="CSV with a row for each node and label.")

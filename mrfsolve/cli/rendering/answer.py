@@ -50,9 +50,7 @@ def _facts(result: Result) -> list[tuple[str, RenderableType]]:
     facts.append(("bound", bound_of(result.status, result.energy, result.lower_bound)))
     if math.isfinite(result.gap):
         proved = result.status == "optimal"
-        facts.append(
-            ("gap", "0" if proved else f"{text.number(result.gap, 4)} ({text.percent(result.relative_gap)})")
-        )
+        facts.append(("gap", "0" if proved else f"{text.number(result.gap, 4)} ({text.percent(result.relative_gap)})"))
     facts.append(("solver", f"{result.solver}: {result.reason}" if result.reason else result.solver))
     if result.converged is not None:
         facts.append(("converged", "yes" if result.converged else "no"))
@@ -80,25 +78,19 @@ def _nodes(result: Result, style: Style) -> list[RenderableType]:
     def cell(node: int, label: int) -> str:
         at = starts[node] + label
         return (
-            text.number(found.upper[at], 7)
-            if found.closed[at]
-            else text.interval(found.lower[at], found.upper[at], 7)
+            text.number(found.upper[at], 7) if found.closed[at] else text.interval(found.lower[at], found.upper[at], 7)
         )
 
     def ranking(node: int) -> Any:
         own = slice(starts[node], starts[node + 1])
         return np.lexsort((found.lower[own], found.upper[own]))
 
-    title = (
-        "min-marginals (exact)" if found.closed.all() else "min-marginals, as [lower, upper] where not exact"
-    )
+    title = "min-marginals (exact)" if found.closed.all() else "min-marginals, as [lower, upper] where not exact"
     return [Text(title, "dim"), *node_table(model, nodes, labelling, style, cell, ranking)]
 
 
 def _brief_line(cells: list[str], status: Text, problem: Text) -> Text:
-    return Text.assemble(
-        status, " " * (10 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem
-    )
+    return Text.assemble(status, " " * (10 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem)
 
 
 def brief_header(style: Style) -> bytes:

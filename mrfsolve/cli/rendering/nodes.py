@@ -32,9 +32,7 @@ def node_text(model: Model, node: int) -> str:
 
 
 def evidence_line(model: Model) -> str:
-    pairs = [
-        f"{model.node_name(node)}={model.label_name(node, label)}" for node, label in model.evidence.items()
-    ]
+    pairs = [f"{model.node_name(node)}={model.label_name(node, label)}" for node, label in model.evidence.items()]
     observed = ", ".join(pairs) if len(pairs) <= 6 else text.counted(len(pairs), "observed node")
     return f"{observed or 'none'} (with {model.evidence_file})" if model.evidence_file else observed
 
@@ -60,17 +58,10 @@ def node_table(
         names = _shared_label_names(model, shown)
         cells = [[cell(node, label) for label in range(len(names))] for node in shown]
         widest = max((len(entry) for row in [names, *cells] for entry in row), default=style.width)
-        if (
-            names
-            and len(names) * (widest + 2) + max(len(node) + len(label) for node, label in rows) + 8
-            <= style.width
-        ):
+        if names and len(names) * (widest + 2) + max(len(node) + len(label) for node, label in rows) + 8 <= style.width:
             headings += map(text.plain, names)
             for row, node, entries in zip(rows, shown, cells, strict=True):
-                row += [
-                    Text(entry, "bold" if label == labelling[node] else "")
-                    for label, entry in enumerate(entries)
-                ]
+                row += [Text(entry, "bold" if label == labelling[node] else "") for label, entry in enumerate(entries)]
         else:
             headings, left = [*headings, "by label"], 3
             for row, node in zip(rows, shown, strict=True):
@@ -84,7 +75,7 @@ def node_table(
         table.add_row(*row)
     if not is_abridged:
         return [table]
-    pointer = f"{len(shown)} of {text.counted(model.node_count, 'node')} shown. For everything, use --format json, csv or uai."
+    pointer = f"{len(shown)} of {text.counted(model.node_count, 'node')} shown. For all, use --format json, csv or uai."
     return [table, Text(pointer, "dim")]
 
 
@@ -92,7 +83,5 @@ def _shared_label_names(model: Model, nodes: list[int]) -> list[str]:
     """The names of the labels, if there are few and every node's are the same."""
     if any(model.labels[node] > ALL_LABELS_UP_TO for node in nodes):
         return []
-    names = {
-        tuple(str(model.label_name(node, label)) for label in range(model.labels[node])) for node in nodes
-    }
+    names = {tuple(str(model.label_name(node, label)) for label in range(model.labels[node])) for node in nodes}
     return list(names.pop()) if len(names) == 1 else []

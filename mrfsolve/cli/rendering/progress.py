@@ -94,16 +94,10 @@ class LiveProgress:
         if time.monotonic() - self._compiled_at < 2:
             state += "  compiling kernels, which happens only once"
         elif self._latest:
-            state += (
-                f"  energy {text.number(self._latest.energy)}  bound {text.bound(self._latest.lower_bound)}"
-            )
-        lines: list[Any] = [
-            Text(line, no_wrap=True, overflow="ellipsis") for line in (self._doing, state) if line
-        ]
+            state += f"  energy {text.number(self._latest.energy)}  bound {text.bound(self._latest.lower_bound)}"
+        lines: list[Any] = [Text(line, no_wrap=True, overflow="ellipsis") for line in (self._doing, state) if line]
         if self._problems > 1:
             bar = Table.grid(padding=(0, 2))
-            bar.add_row(
-                ProgressBar(self._problems, self._done, width=40), f"{self._done} of {self._problems}"
-            )
+            bar.add_row(ProgressBar(self._problems, self._done, width=40), f"{self._done} of {self._problems}")
             lines.append(bar)
         return Group(*lines)

@@ -39,9 +39,7 @@ def bound(value: float, digits: int = 10, upper: bool = False) -> str:
         return number(value, 17)
     from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-    return number(
-        float(Context(digits, ROUND_CEILING if upper else ROUND_FLOOR).create_decimal(value)), digits
-    )
+    return number(float(Context(digits, ROUND_CEILING if upper else ROUND_FLOOR).create_decimal(value)), digits)
 
 
 def percent(share: float) -> str:
@@ -89,6 +87,4 @@ def rendered(style: Style, *parts: RenderableType, wrap: bool = True) -> bytes:
     with console.capture() as captured:
         for part in parts:
             console.print(part)
-    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines()).encode(
-        style.encoding, "replace"
-    )
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines()).encode(style.encoding, "replace")

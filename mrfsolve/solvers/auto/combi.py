@@ -52,9 +52,7 @@ def undecided_nodes(trws: PairwiseTrws, margin: int, most: int) -> Array | None:
     assert monitor.labelling is not None
     slack, regret = trws.audit(monitor.labelling)
     ascending = np.sort(slack[slack > 0])
-    left_out = np.searchsorted(
-        np.cumsum(ascending, dtype=float), NEGLIGIBLE_SLACK * (monitor.energy - monitor.cutoff)
-    )
+    left_out = np.searchsorted(np.cumsum(ascending, dtype=float), NEGLIGIBLE_SLACK * (monitor.energy - monitor.cutoff))
     if len(ascending) - left_out > most or left_out == len(ascending):
         return None
     flags = slack >= ascending[left_out]
@@ -85,9 +83,7 @@ def region_of(trws: PairwiseTrws, flags: Array) -> Region | None:
     factors = Factors.of_edges(pairs, np.zeros(len(pairs), np.int64), arcs.weights[edges.edge[inner]])
     constant = outside - 2 * trws.error_of(monitor.energy)
     labels = frozen(np.full(len(nodes), model.uniform_labels))
-    return Region(
-        Model(labels, frozen(unary.reshape(-1)), model.terms, factors, constant), nodes, monitor.labelling
-    )
+    return Region(Model(labels, frozen(unary.reshape(-1)), model.terms, factors, constant), nodes, monitor.labelling)
 
 
 def _spread(arcs: Arcs, flags: Array, frontier: Array, allowed: Array | None) -> Array:
@@ -104,7 +100,7 @@ def _incidence(arcs: Arcs, nodes: Array) -> _Incidence:
         if isinstance(arcs, ListedArcs)
         else len(nodes) * len(arcs.sides)
     )
-    found = _Incidence(*np.empty((3, room), np.int64), np.empty(room, bool))
+    found = _Incidence(*(np.empty(room, kind) for kind in (np.int64, np.int64, np.int64, bool)))
     with sized_for(10 * room):
         count = _list_edges(arcs, nodes, found)
     return _Incidence(*(column[:count] for column in found))

@@ -47,18 +47,14 @@ def solve_if_easy(monitor: Monitor) -> bool:
 def _allowed_work(monitor: Monitor) -> float:
     if monitor.wants_min_marginals and monitor.options.min_marginals == "exact":
         return SMALL_WORK + WORK_PER_EXACT_LABEL * len(monitor.model.unary)
-    return (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * len(
-        monitor.model.unary
-    )
+    return (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * len(monitor.model.unary)
 
 
 def _narrow_ordering(monitor: Monitor) -> Ordering | None:
     graph, allowed = monitor.model.flat, _allowed_work(monitor)
     # A clique takes in a node's neighbours, so a model in which even the mean node has too many is not narrow.
     neighbours = np.log(graph.labels[graph.scope]).sum() / len(graph.labels)
-    if neighbours > 3 * math.log(allowed) or (
-        not monitor.wants_min_marginals and neighbours > math.log(allowed)
-    ):
+    if neighbours > 3 * math.log(allowed) or (not monitor.wants_min_marginals and neighbours > math.log(allowed)):
         return None
     orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**27))
     is_near = orderings.best.left_over < 60 and monitor.wants_min_marginals

@@ -110,9 +110,7 @@ def _local_search(monitor: Monitor, handicap: float = 0.0, seed: int | None = No
 
     def steps() -> Steps:
         started.append(
-            LocalSearch(
-                monitor, monitor.options.seed + 7919 * monitor.run.iterations if seed is None else seed
-            )
+            LocalSearch(monitor, monitor.options.seed + 7919 * monitor.run.iterations if seed is None else seed)
         )
         yield from started[0].steps()
 
@@ -149,9 +147,7 @@ def _tightened_search(monitor: Monitor) -> Steps:
         if gaps[-1] > 0.5 * gaps[0] and gaps[-1] > 0.8 * gaps[rounds // 2]:
             return
         if gaps[-1] < 0.05 * gaps[0]:
-            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (
-                tight,
-            ):
+            with in_parts(monitor, [Rewriting(tightening.as_model())], keeps_every_labelling=False) as (tight,):
                 allowed = spent
                 for work in best_first_steps(tight):
                     yield work

@@ -14,6 +14,7 @@ from mrfsolve.solvers.messages.ascent import ascent_steps
 from mrfsolve.solvers.messages.pairwise_trws import PairwiseTrws
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts
+from mrfsolve.solvers.race import ends_within
 
 IMAGE_NODES = 2500
 HUGE_NODES = 500_000  # from here on, even a frustrated model is too large for the general methods
@@ -85,10 +86,11 @@ class ImageSolver:
         if region is None:
             return
         self.region_nodes = region.model.node_count
-        with in_parts(monitor, [region], keeps_every_labelling=False) as (inner,), condensed(inner) as part:
-            with closing(general_steps(part)) as steps:
-                for work in steps:
-                    if (allowed := allowed - work) < 0:
-                        break
-        if allowed >= 0:  # it was solved, but does not fit the labels around it
+        with (
+            in_parts(monitor, [region], keeps_every_labelling=False) as (inner,),
+            condensed(inner) as part,
+            closing(general_steps(part)) as steps,
+        ):
+            is_finished = ends_within(steps, allowed)
+        if is_finished:  # it was solved, but does not fit the labels around it
             self._margin += 2

@@ -23,11 +23,7 @@ def solve(monitor: Monitor) -> None:
 
 def _solve_as_image(monitor: Monitor) -> bool:
     run, model = monitor.run, monitor.model
-    edges = (
-        np.count_nonzero(model.lattice.links.weights[:, :100_000])
-        if model.lattice
-        else len(model.factors.term)
-    )
+    edges = np.count_nonzero(model.lattice.links.weights[:, :100_000]) if model.lattice else len(model.factors.term)
     has_cycles = edges >= min(model.node_count, 100_000 if model.lattice else model.node_count)
     if has_cycles and cut_if_submodular(monitor):
         run.solver, run.reason = "graph-cut", "it is binary and submodular"
@@ -39,9 +35,7 @@ def _solve_as_image(monitor: Monitor) -> bool:
         try:
             solver.solve()
         finally:
-            searched = f", and exact search on {solver.region_nodes} undecided nodes" * bool(
-                solver.region_nodes
-            )
+            searched = f", and exact search on {solver.region_nodes} undecided nodes" * bool(solver.region_nodes)
             run.solver, run.reason = (
                 "trws",
                 f"it is large and wide, so messages for the bound, cuts for the labelling{searched}",

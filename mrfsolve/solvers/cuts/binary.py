@@ -124,9 +124,7 @@ class BinaryCut:
             if not lower or units.edge_clip >= monitor.scale.forbidding:
                 extra[above_floor + (-doubt if lower else doubt) >= 0.75 * units.edge_clip] = math.inf
         choice = self.cutter.choice
-        crossed = 2 * np.arange(nodes) + np.where(
-            self._sides[:nodes] > 0, choice.one[:nodes], choice.zero[:nodes]
-        )
+        crossed = 2 * np.arange(nodes) + np.where(self._sides[:nodes] > 0, choice.one[:nodes], choice.zero[:nodes])
         unary = monitor.model.unary
         beyond_clip = np.maximum(unary[crossed].astype(np.float64) - unary[crossed ^ 1] - units.node_clip, 0)
         ends = np.full(2 * nodes, self._value)

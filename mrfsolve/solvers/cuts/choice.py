@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import add_carefully, add_in_halves, fill
+from mrfsolve.kernels.arithmetic import add_carefully, add_in_halves, fill, unsigned, wide
 from mrfsolve.model.pairs import across, arc_span, edge_of, label_span, leads_on, term_of
 from mrfsolve.model.terms import Terms, origin_of, row_step_of
 from mrfsolve.solvers.cuts.flow import Network, Search, plant, reseat
@@ -33,44 +33,42 @@ class Choice(NamedTuple):
 def node_costs(choice: Choice, network: Network, node: int) -> tuple[float, int]:
     """What the node's cheaper side costs, and in units what its sink side adds to its source side."""
     first = label_span(network.arcs, node)[0]
-    zero = np.float64(choice.unary[np.uint64(first + choice.zero[np.uint64(node)])])
-    one = np.float64(choice.unary[np.uint64(first + choice.one[np.uint64(node)])])
+    zero = np.float64(choice.unary[unsigned(first + choice.zero[unsigned(node)])])
+    one = np.float64(choice.unary[unsigned(first + choice.one[unsigned(node)])])
     if zero == one:
         return zero, 0
-    rise = np.int64(min(abs(one - zero), choice.units.node_clip) * choice.units.per_cost)
-    return (zero, rise) if zero < one else (one, -rise)  # type: ignore[return-value]
+    rise = wide(min(abs(one - zero), choice.units.node_clip) * choice.units.per_cost)
+    return (zero, rise) if zero < one else (one, -rise)
 
 
 @step
-def edge_costs(
-    choice: Choice, network: Network, node: int, other: int, edge: int
-) -> tuple[float, float, float, float]:
+def edge_costs(choice: Choice, network: Network, node: int, other: int, edge: int) -> tuple[float, float, float, float]:
     """The unweighted term at sides 00, 01, 10 and 11, for the node that holds its rows and the other."""
     terms, term = choice.terms, term_of(network.arcs, edge)
     origin, row_step = origin_of(terms, term), row_step_of(terms, term, label_span(network.arcs, other)[1])
     zero, one = (
-        origin + row_step * choice.zero[np.uint64(node)],
-        origin + row_step * choice.one[np.uint64(node)],
+        origin + row_step * choice.zero[unsigned(node)],
+        origin + row_step * choice.one[unsigned(node)],
     )
-    other_zero, other_one = choice.zero[np.uint64(other)], choice.one[np.uint64(other)]
+    other_zero, other_one = choice.zero[unsigned(other)], choice.one[unsigned(other)]
     return (
-        terms.values[np.uint64(zero + other_zero)],
-        terms.values[np.uint64(zero + other_one)],
-        terms.values[np.uint64(one + other_zero)],
-        terms.values[np.uint64(one + other_one)],
+        terms.values[unsigned(zero + other_zero)],
+        terms.values[unsigned(zero + other_one)],
+        terms.values[unsigned(one + other_zero)],
+        terms.values[unsigned(one + other_one)],
     )
 
 
 @step
 def _in_units(units: Units, cost: float, clip: float) -> int:
-    return np.int64((cost if cost < clip else clip) * units.per_cost)  # type: ignore[return-value]
+    return wide((cost if cost < clip else clip) * units.per_cost)
 
 
 @step
 def _add_edge(
     choice: Choice, network: Network, node: int, arc: int, edge: int, weight: float, holds_rows: bool
 ) -> tuple[float, int]:
-    """Give the edge's arcs their room and its nodes their excess. Returns its least cost, and in units its rise to 00."""
+    """Give the arcs their room and the nodes their excess. Returns the least cost, and in units the rise to 00."""
     arcs, units = network.arcs, choice.units
     other = across(arcs, node, arc)[0]
     costs = edge_costs(choice, network, node if holds_rows else other, other if holds_rows else node, edge)
@@ -84,8 +82,8 @@ def _add_edge(
     arc = arc_span(arcs, node)[0] + offset
     other, twin = across(arcs, node, arc)
     if both_zero == both_one <= min(cut, cut_back):  # the usual case, which leaves the nodes alone
-        network.room[np.uint64(arc)] = _in_units(units, cut - both_zero, 2 * units.edge_clip)
-        network.room[np.uint64(twin)] = _in_units(units, cut_back - both_zero, 2 * units.edge_clip)
+        network.room[unsigned(arc)] = _in_units(units, cut - both_zero, 2 * units.edge_clip)
+        network.room[unsigned(twin)] = _in_units(units, cut_back - both_zero, 2 * units.edge_clip)
         return both_zero, 0
     low = min(min(both_zero, both_one), min(cut, cut_back))
     at_zero, at_one = (
@@ -98,9 +96,9 @@ def _add_edge(
     at_zero = min(at_zero, room + room_back - at_one)  # truncation, which never makes a move worse
     room, room_back = room - at_zero, room_back - at_one
     shift = min(room, 0) - min(room_back, 0)  # moves a negative arc onto the nodes
-    network.room[np.uint64(arc)], network.room[np.uint64(twin)] = room - shift, room_back + shift
-    network.excess[np.uint64(node)] += at_one - at_zero - shift
-    network.excess[np.uint64(other)] += shift
+    network.room[unsigned(arc)], network.room[unsigned(twin)] = room - shift, room_back + shift
+    network.excess[unsigned(node)] += at_one - at_zero - shift
+    network.excess[unsigned(other)] += shift
     return low, at_zero
 
 
@@ -119,7 +117,7 @@ def fill_range(
     if begins:
         for node in range(start, stop):
             cost, rise = node_costs(choice, network, node)
-            network.excess[np.uint64(node + arcs.reach)] = rise
+            network.excess[unsigned(node + arcs.reach)] = rise
             total, lost = add_carefully(total, lost, cost)
             high, low = add_in_halves(high, low, max(-rise, 0))
         fill(network.room[arc_span(arcs, start + arcs.reach)[0] : first_arc_from(network, stop)], 0)
@@ -171,9 +169,7 @@ def read_sides(choice: Choice, network: Network, labelling: Array, start: int, s
     """Label the sink forest `one` and all else `zero`. Returns the total deficit, in halves."""
     high, low, reach = 0, 0, network.arcs.reach
     for node in range(start, stop):
-        place = np.uint64(node)
-        labelling[place] = (
-            choice.one[place] if network.depth[np.uint64(node + reach)] < 0 else choice.zero[place]
-        )
-        high, low = add_in_halves(high, low, max(-np.int64(network.excess[np.uint64(node + reach)]), 0))
+        place = unsigned(node)
+        labelling[place] = choice.one[place] if network.depth[unsigned(node + reach)] < 0 else choice.zero[place]
+        high, low = add_in_halves(high, low, max(-wide(network.excess[unsigned(node + reach)]), 0))
     return high, low

@@ -50,9 +50,7 @@ def edge_sizes(model: Model, arcs: Arcs) -> EdgeSizes:
 
 
 def are_whole(costs: Array) -> bool:
-    pieces = (
-        costs[first : first + 2**16] for first in range(0, len(costs), 2**16)
-    )  # each stays in the cache
+    pieces = (costs[first : first + 2**16] for first in range(0, len(costs), 2**16))  # each stays in the cache
     return costs.dtype.kind == "i" or all((piece == np.floor(piece)).all() for piece in pieces)
 
 
@@ -100,9 +98,7 @@ class Cutter:
         with sized_for(20 * self.model.size):
             while jobs:
                 if not all(
-                    each_on_threads(
-                        [partial(self._solve_range, *job, should_stop) for job in jobs], self.threads
-                    )
+                    each_on_threads([partial(self._solve_range, *job, should_stop) for job in jobs], self.threads)
                 ):
                     return False
                 pairs = zip(cuts[::2], cuts[1::2], cuts[2::2], strict=False)
@@ -112,9 +108,7 @@ class Cutter:
                 )
         return True
 
-    def _solve_range(
-        self, first: int, start: int, stop: int, last: int, should_stop: Callable[[], bool]
-    ) -> bool:
+    def _solve_range(self, first: int, start: int, stop: int, last: int, should_stop: Callable[[], bool]) -> bool:
         if first > 0 and should_stop():
             return False
         lists = slice(first, last) if last - first < self.network.arcs.nodes else slice(None)
@@ -148,9 +142,7 @@ class Cutter:
         labelling = np.empty(self.model.node_count, np.int32)
         with sized_for(len(labelling)):
             threads = self.threads if len(labelling) > BLOCK_NODES else 1
-            deficits = over_ranges(
-                partial(read_sides, self.choice, self.network, labelling), len(labelling), threads
-            )
+            deficits = over_ranges(partial(read_sides, self.choice, self.network, labelling), len(labelling), threads)
         return labelling, sum(from_halves(*halves) for halves in deficits)
 
     def cost_after(self, gain: int) -> float:

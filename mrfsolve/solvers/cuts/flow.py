@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, routine, step
-from mrfsolve.kernels.arithmetic import fill
+from mrfsolve.kernels.arithmetic import fill, unsigned, wide
 from mrfsolve.model.pairs import Arcs, across, arc_count, arc_span, largest_degree
 
 ROOT, ORPHAN = -1, -2
@@ -49,9 +49,8 @@ class Search(NamedTuple):
 def new_network(arcs: Arcs, dtype: Any) -> Network:
     nodes = arcs.nodes + 2 * arcs.reach
     room = np.zeros(arc_count(arcs) + 2 * arcs.reach * largest_degree(arcs) * (arcs.reach > 0), dtype)
-    network = Network(
-        arcs, room, np.zeros(nodes, dtype), *np.zeros((2, nodes), np.int32), np.zeros(nodes, bool)
-    )
+    depth, parent = np.zeros((2, nodes), np.int32)
+    network = Network(arcs, room, np.zeros(nodes, dtype), depth, parent, np.zeros(nodes, bool))
     network.parent[: arcs.reach] = ROOT
     return network
 
@@ -64,31 +63,26 @@ def part_at(network: Network, node: int) -> None:
 
 
 def network_bytes(arcs: Arcs, dtype: Any) -> int:
-    return (arc_count(arcs) + arcs.nodes) * np.dtype(dtype).itemsize + 17 * arcs.nodes
+    return (arc_count(arcs) + arcs.nodes) * np.dtype(dtype).itemsize + 21 * arcs.nodes
 
 
 def new_search(nodes: int) -> Search:
-    return Search(*np.empty((3, nodes + 1), np.uint32), np.array([0, 0, 0, 1] + [0] * 12))
-
-
-@step
-def _at(index: int) -> Any:
-    """An index that numba need not test for being negative."""
-    return np.uint64(index)
+    queue, orphans, path = np.empty((3, nodes + 1), np.uint32)
+    return Search(queue, orphans, path, np.array([0, 0, 0, 1] + [0] * 12))  # padded to a cache line of its own
 
 
 @step
 def _inward(side: int, arc: int, twin: int) -> Any:
     """Of an arc and its twin, the one that the forest on this side needs room on to reach the arc's node."""
-    return _at(twin if side > 0 else arc)
+    return unsigned(twin if side > 0 else arc)
 
 
 @step
 def wake(network: Network, search: Search, node: int) -> None:
-    if not network.is_waiting[_at(node)]:
-        network.is_waiting[_at(node)] = True
+    if not network.is_waiting[unsigned(node)]:
+        network.is_waiting[unsigned(node)] = True
         place = search.state[HEAD] + search.state[WAITING]
-        search.queue[_at(place if place < len(search.queue) else place - len(search.queue))] = node
+        search.queue[unsigned(place if place < len(search.queue) else place - len(search.queue))] = node
         search.state[WAITING] += 1
 
 
@@ -98,12 +92,12 @@ def _next_waiting(network: Network, search: Search) -> int:
     if state[LEFT_IN_PASS] == 0:
         state[LEFT_IN_PASS] = state[WAITING]
         state[DEPTH_LIMIT] += 1
-    node = np.int64(search.queue[_at(state[HEAD])])
+    node = wide(search.queue[unsigned(state[HEAD])])
     state[HEAD] = state[HEAD] + 1 if state[HEAD] + 1 < len(search.queue) else 0
     state[WAITING] -= 1
     state[LEFT_IN_PASS] -= 1
-    network.is_waiting[_at(node)] = False
-    return node  # type: ignore[return-value]
+    network.is_waiting[unsigned(node)] = False
+    return node
 
 
 @kernel
@@ -117,7 +111,7 @@ def push_flow(network: Network, search: Search, budget: int) -> tuple[int, int]:
     flow, work = 0, 0
     while search.state[WAITING] > 0 and work < budget:
         node = _next_waiting(network, search)
-        if network.depth[_at(node)] != 0:
+        if network.depth[unsigned(node)] != 0:
             pushed, steps = _grow(network, search, node)
             flow += pushed
             work += steps
@@ -127,21 +121,21 @@ def push_flow(network: Network, search: Search, budget: int) -> tuple[int, int]:
 @step
 def _grow(network: Network, search: Search, node: int) -> tuple[int, int]:
     """Take in the node's free neighbours, and augment wherever it meets the other forest."""
-    side = 1 if network.depth[_at(node)] > 0 else -1
+    side = 1 if network.depth[unsigned(node)] > 0 else -1
     first, degree = arc_span(network.arcs, node)
     flow, work = 0, degree
     for arc in range(first, first + degree):
         other, twin = across(network.arcs, node, arc)
-        while network.depth[_at(other)] * side <= 0 and network.room[_inward(side, twin, arc)] > 0:
-            if network.depth[_at(other)] == 0:
-                network.depth[_at(other)] = network.depth[_at(node)] + side
-                network.parent[_at(other)] = twin
+        while network.depth[unsigned(other)] * side <= 0 and network.room[_inward(side, twin, arc)] > 0:
+            if network.depth[unsigned(other)] == 0:
+                network.depth[unsigned(other)] = network.depth[unsigned(node)] + side
+                network.parent[unsigned(other)] = twin
                 wake(network, search, other)
                 break
             pushed, steps = _augment(network, search, node if side > 0 else other, arc if side > 0 else twin)
             flow += pushed
             work += steps
-            if network.depth[_at(node)] == 0:
+            if network.depth[unsigned(node)] == 0:
                 return flow, work
     return flow, work
 
@@ -151,9 +145,9 @@ def _augment(network: Network, search: Search, tail: int, bridge: int) -> tuple[
     head, twin = across(network.arcs, tail, bridge)
     from_source, middle = _trace(network, search.path, 0, tail, 1)
     to_sink, end = _trace(network, search.path, middle, head, -1)
-    flow = min(np.int64(network.room[_at(bridge)]), from_source, to_sink)
-    network.room[_at(bridge)] -= flow
-    network.room[_at(twin)] += flow
+    flow = min(wide(network.room[unsigned(bridge)]), from_source, to_sink)
+    network.room[unsigned(bridge)] -= flow
+    network.room[unsigned(twin)] += flow
     work = end + adopt(network, search, 1, _push(network, search, 0, middle, 1, flow))
     return flow, work + adopt(network, search, -1, _push(network, search, middle, end, -1, flow))
 
@@ -161,26 +155,26 @@ def _augment(network: Network, search: Search, tail: int, bridge: int) -> tuple[
 @step
 def _trace(network: Network, path: Array, end: int, node: int, side: int) -> tuple[int, int]:
     """Note the nodes from this one to its root. Returns the most that can flow there, and the path's end."""
-    narrowest = np.int64(2**62)
-    while network.parent[_at(node)] != ROOT:
-        path[_at(end)] = node
+    narrowest = wide(2**62)
+    while network.parent[unsigned(node)] != ROOT:
+        path[unsigned(end)] = node
         end += 1
-        arc = np.int64(network.parent[_at(node)])
+        arc = wide(network.parent[unsigned(node)])
         node, twin = across(network.arcs, node, arc)
-        narrowest = min(narrowest, np.int64(network.room[_inward(side, arc, twin)]))
-    path[_at(end)] = node
-    return min(narrowest, side * np.int64(network.excess[_at(node)])), end + 1  # type: ignore[return-value]
+        narrowest = min(narrowest, wide(network.room[_inward(side, arc, twin)]))
+    path[unsigned(end)] = node
+    return min(narrowest, side * wide(network.excess[unsigned(node)])), end + 1
 
 
 @step
 def _push(network: Network, search: Search, start: int, end: int, side: int, flow: int) -> int:
     """Send the flow along a traced path, from its root. Returns how many nodes that orphans."""
-    root = np.int64(search.path[_at(end - 1)])
-    network.excess[_at(root)] -= side * flow
-    orphans = _orphan(network, search, root, 0) if network.excess[_at(root)] == 0 else 0
+    root = wide(search.path[unsigned(end - 1)])
+    network.excess[unsigned(root)] -= side * flow
+    orphans = _orphan(network, search, root, 0) if network.excess[unsigned(root)] == 0 else 0
     for position in range(end - 2, start - 1, -1):
-        node = np.int64(search.path[_at(position)])
-        arc = np.int64(network.parent[_at(node)])
+        node = wide(search.path[unsigned(position)])
+        arc = wide(network.parent[unsigned(node)])
         twin = across(network.arcs, node, arc)[1]
         network.room[_inward(side, twin, arc)] += flow
         network.room[_inward(side, arc, twin)] -= flow
@@ -191,8 +185,8 @@ def _push(network: Network, search: Search, start: int, end: int, side: int, flo
 
 @step
 def _orphan(network: Network, search: Search, node: int, end: int) -> int:
-    network.parent[_at(node)] = ORPHAN
-    search.orphans[_at(end)] = node
+    network.parent[unsigned(node)] = ORPHAN
+    search.orphans[unsigned(end)] = node
     return end + 1 if end + 1 < len(search.orphans) else 0
 
 
@@ -201,19 +195,19 @@ def adopt(network: Network, search: Search, side: int, end: int) -> int:
     """Find a parent for each orphan: at its old depth, else deeper, else nowhere. Returns the work done."""
     position, work = 0, 8
     while position != end:
-        node = np.int64(search.orphans[_at(position)])
+        node = wide(search.orphans[unsigned(position)])
         position = position + 1 if position + 1 < len(search.orphans) else 0
         shallowest, way_up = _shallowest_neighbour(network, node, side)
         work += 8
-        if shallowest >= network.depth[_at(node)] * side:
+        if shallowest >= network.depth[unsigned(node)] * side:
             end = _orphan_children(network, search, node, end)
             if shallowest >= search.state[DEPTH_LIMIT]:
-                network.depth[_at(node)] = 0
+                network.depth[unsigned(node)] = 0
                 if shallowest < UNREACHED:
                     _wake_neighbours(network, search, node, side)
                 continue
-            network.depth[_at(node)] = (shallowest + 1) * side
-        network.parent[_at(node)] = way_up
+            network.depth[unsigned(node)] = (shallowest + 1) * side
+        network.parent[unsigned(node)] = way_up
     return work
 
 
@@ -223,8 +217,8 @@ def _shallowest_neighbour(network: Network, node: int, side: int) -> tuple[int, 
     shallowest, way_up = UNREACHED, first
     for offset in range(degree):
         other, twin = across(network.arcs, node, first + offset)
-        depth = np.int64(network.depth[_at(other)]) * side
-        if (0 < depth) & (depth < shallowest) & (network.room[_inward(side, first + offset, twin)] > 0):
+        depth = wide(network.depth[unsigned(other)]) * side
+        if (depth > 0) & (depth < shallowest) & (network.room[_inward(side, first + offset, twin)] > 0):
             shallowest, way_up = depth, first + offset
     return shallowest, way_up
 
@@ -234,7 +228,7 @@ def _orphan_children(network: Network, search: Search, node: int, end: int) -> i
     first, degree = arc_span(network.arcs, node)
     for offset in range(degree):
         other, twin = across(network.arcs, node, first + offset)
-        if network.parent[_at(other)] == twin:
+        if network.parent[unsigned(other)] == twin:
             end = _orphan(network, search, other, end)
     return end
 
@@ -245,14 +239,14 @@ def _wake_neighbours(network: Network, search: Search, node: int, side: int) -> 
     first, degree = arc_span(network.arcs, node)
     for offset in range(degree):
         other, twin = across(network.arcs, node, first + offset)
-        if network.room[_inward(side, first + offset, twin)] > 0 and network.depth[_at(other)] * side > 0:
+        if network.room[_inward(side, first + offset, twin)] > 0 and network.depth[unsigned(other)] * side > 0:
             wake(network, search, other)
 
 
 @routine
 def reseat(network: Network, search: Search, node: int) -> None:
     """Restore the invariants after the node's excess changed, or its arcs gained room."""
-    old, new = np.sign(np.int64(network.depth[node])), np.sign(np.int64(network.excess[node]))
+    old, new = np.sign(wide(network.depth[node])), np.sign(wide(network.excess[node]))
     orphans = 0
     if new != 0:
         if old == -new:
@@ -272,7 +266,7 @@ def plant(network: Network, search: Search, start: int, stop: int) -> None:
     excess, depth, parent = network.excess[start:stop], network.depth[start:stop], network.parent[start:stop]
     fill(parent, ROOT)
     for node in range(start, stop):
-        if network.parent[_at(node)] == ROOT and _is_weak(network, node):
+        if network.parent[unsigned(node)] == ROOT and _is_weak(network, node):
             _pool(network, search.orphans, node)
     for index in range(stop - start):
         depth[index] = (1 if excess[index] > 0 else 0) - (1 if excess[index] < 0 else 0)
@@ -287,19 +281,19 @@ def plant(network: Network, search: Search, start: int, stop: int) -> None:
 def _is_weak(network: Network, node: int) -> bool:
     """Whether the node's excess is small beside its arcs. Pooling strong nodes only makes work."""
     first, degree = arc_span(network.arcs, node)
-    room = np.int64(0)
+    room = wide(0)
     for offset in range(degree):
-        room += network.room[_at(first + offset)]
-    return abs(np.int64(network.excess[_at(node)])) < room // WEAK
+        room += network.room[unsigned(first + offset)]
+    return abs(wide(network.excess[unsigned(node)])) < room // WEAK
 
 
 @step
 def _can_grow(network: Network, node: int) -> bool:
-    side = np.int64(network.depth[_at(node)])
+    side = wide(network.depth[unsigned(node)])
     first, degree = arc_span(network.arcs, node)
     for arc in range(first, first + degree * abs(side)):
         other, twin = across(network.arcs, node, arc)
-        if network.depth[_at(other)] != side and network.room[_inward(side, twin, arc)] > 0:
+        if network.depth[unsigned(other)] != side and network.room[_inward(side, twin, arc)] > 0:
             return True
     return False
 
@@ -308,23 +302,23 @@ def _can_grow(network: Network, node: int) -> bool:
 def _pool(network: Network, members: Array, centre: int) -> None:
     """Gather the excess of the nearest nodes at the centre. Few large roots need far fewer augmentations
     than many small ones, and are not used up, which would orphan their trees."""
-    members[0], network.parent[_at(centre)] = centre, ORPHAN
+    members[0], network.parent[unsigned(centre)] = centre, ORPHAN
     count, visited = 1, 0
     while visited < count < POOL:
-        node = np.int64(members[_at(visited)])
+        node = wide(members[unsigned(visited)])
         visited += 1
         first, degree = arc_span(network.arcs, node)
         for arc in range(first, first + degree):
             other, twin = across(network.arcs, node, arc)
-            if count < POOL and (network.room[_at(arc)] > 0) & (network.parent[_at(other)] == ROOT):
-                members[_at(count)], network.parent[_at(other)] = other, twin
+            if count < POOL and (network.room[unsigned(arc)] > 0) & (network.parent[unsigned(other)] == ROOT):
+                members[unsigned(count)], network.parent[unsigned(other)] = other, twin
                 count += 1
     for position in range(count - 1, 0, -1):
-        node = np.int64(members[_at(position)])
-        arc = np.int64(network.parent[_at(node)])
+        node = wide(members[unsigned(position)])
+        arc = wide(network.parent[unsigned(node)])
         above, twin = across(network.arcs, node, arc)
-        flow = max(min(network.excess[_at(node)], network.room[_at(arc)]), -network.room[_at(twin)])
-        network.room[_at(arc)] -= flow
-        network.room[_at(twin)] += flow
-        network.excess[_at(node)] -= flow
-        network.excess[_at(above)] += flow
+        flow = max(min(network.excess[unsigned(node)], network.room[unsigned(arc)]), -network.room[unsigned(twin)])
+        network.room[unsigned(arc)] -= flow
+        network.room[unsigned(twin)] += flow
+        network.excess[unsigned(node)] -= flow
+        network.excess[unsigned(above)] += flow

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels.arithmetic import wide
 from mrfsolve.kernels.heap import Heap, pop_least, set_key
 from mrfsolve.model.pairs import across, arc_span
 from mrfsolve.solvers.cuts.flow import DEPTH_LIMIT, Network, Search, push_flow, reseat
@@ -30,18 +31,18 @@ class Forcing(NamedTuple):
 @step
 def press(network: Network, search: Search, node: int, amount: int) -> int:
     """Add to what the node's sink side costs. Returns the change in the network's bound."""
-    before = np.int64(network.excess[node])
+    before = wide(network.excess[node])
     network.excess[node] = before + amount
     reseat(network, search, node)
-    return min(before + amount, 0) - min(before, 0)  # type: ignore[return-value]
+    return min(before + amount, 0) - min(before, 0)
 
 
 @kernel
 def bound_by_flipping(network: Network, forcing: Forcing) -> None:
     """Begin with what it costs each node to cross alone."""
     for index in range(len(forcing.sides)):
-        node, side = forcing.first + index, np.int64(forcing.sides[index])
-        cost = abs(np.int64(network.excess[node]))
+        node, side = forcing.first + index, wide(forcing.sides[index])
+        cost = abs(wide(network.excess[node]))
         first, degree = arc_span(network.arcs, node)
         for arc in range(first, first + degree):
             other, twin = across(network.arcs, node, arc)
@@ -56,7 +57,7 @@ def bound_by_flipping(network: Network, forcing: Forcing) -> None:
 def force_in_turn(network: Network, search: Search, forcing: Forcing, budget: int) -> None:
     while forcing.heap.size[0] and budget > 0:
         index = pop_least(forcing.heap)
-        node, side, bound = forcing.first + index, np.int64(forcing.sides[index]), forcing.at_most[index]
+        node, side, bound = forcing.first + index, wide(forcing.sides[index]), forcing.at_most[index]
         pressed = 0 if forcing.is_exact[index] else bound
         rise = 0
         if pressed:
@@ -78,7 +79,7 @@ def _share_bound(network: Network, stack: Array, forcing: Forcing, root: int, co
     stack[0], height = root, 1
     while height:
         height -= 1
-        node = np.int64(stack[height])
+        node = wide(stack[height])
         index = node - forcing.first
         if node == root or (0 <= index < len(forcing.sides) and cost < forcing.at_most[index]):
             forcing.at_most[index] = cost

@@ -56,13 +56,9 @@ def layers_of(monitor: Monitor) -> Layers:
     """The model must be pairwise, with two labels or more at every node."""
     model, factors = monitor.model, monitor.model.factors
     ends = factors.nodes.reshape(-1, 2)
-    shapes, shape_of = np.unique(
-        model.labels[ends[:, 0]] << 32 | model.labels[ends[:, 1]], return_inverse=True
-    )
+    shapes, shape_of = np.unique(model.labels[ends[:, 0]] << 32 | model.labels[ends[:, 1]], return_inverse=True)
     splits = [_split(monitor, members) for members in members_by_group(shape_of, len(shapes)) if len(members)]
-    crossings = sum(
-        int(np.count_nonzero(split.coupling, axis=(1, 2))[split.table_of].sum()) for split in splits
-    )
+    crossings = sum(int(np.count_nonzero(split.coupling, axis=(1, 2))[split.table_of].sum()) for split in splits)
     monitor.run.require_memory(BYTES_PER_EDGE * (crossings + 2 * len(model.unary)), "its layered graph")
 
     label_start, start = starts_of(model.labels), starts_of(model.labels - 1)
@@ -71,9 +67,7 @@ def layers_of(monitor: Monitor) -> Layers:
         weights = split.weights
         for nodes, part in zip(ends[split.factors].T, (split.by_row, split.by_column), strict=True):
             places = label_start[nodes, None] + np.arange(part.shape[1])
-            unary += np.bincount(
-                places.reshape(-1), (weights[:, None] * part[split.table_of]).reshape(-1), len(unary)
-            )
+            unary += np.bincount(places.reshape(-1), (weights[:, None] * part[split.table_of]).reshape(-1), len(unary))
         edges.append(_crossing_edges(split, start[ends[split.factors]], weights))
     constant = math.fsum([model.constant, *(split.constant for split in splits)])
     return Layers(_binary_model(replace(model, constant=constant), unary, start, edges), start)
@@ -82,13 +76,9 @@ def layers_of(monitor: Monitor) -> Layers:
 def _split(monitor: Monitor, members: Array) -> _Split:
     model, factors = monitor.model, monitor.model.factors
     rows, columns = model.labels[factors.nodes[2 * members[0] : 2 * members[0] + 2]].tolist()
-    signed, table_of = np.unique(
-        2 * factors.term[members] + (factors.weight[members] < 0), return_inverse=True
-    )
+    signed, table_of = np.unique(2 * factors.term[members] + (factors.weight[members] < 0), return_inverse=True)
     monitor.run.require_memory(64 * len(signed) * rows * columns, "checking its terms")
-    tables = np.array(
-        [model.terms.table(term // 2, (rows, columns)) * (-1) ** term for term in signed.tolist()]
-    )
+    tables = np.array([model.terms.table(term // 2, (rows, columns)) * (-1) ** term for term in signed.tolist()])
     if np.isinf(tables).any():
         raise SolverDeclined("some edges between nodes of more than two labels forbid entries")
     least = tables.min(axis=(1, 2))
@@ -139,11 +129,7 @@ def _binary_model(model: Model, unary: Array, start: Array, edges: list[tuple[Ar
     pairs, costs = np.stack([below, below + 1], axis=1), unary[spans(label_start[:-1] + 1, model.labels - 2)]
     paid, allowed = costs > 0, costs < math.inf
     edges.append((pairs, np.full(len(pairs), NO_STEP_UP), np.ones(len(pairs))))
-    edges.append(
-        (pairs[paid], np.where(allowed, STEP_DOWN, NO_STEP_DOWN)[paid], np.where(allowed, costs, 1)[paid])
-    )
+    edges.append((pairs[paid], np.where(allowed, STEP_DOWN, NO_STEP_DOWN)[paid], np.where(allowed, costs, 1)[paid]))
     factors = Factors.of_edges(*map(np.concatenate, zip(*edges, strict=True)))
     constant = math.fsum([model.constant, *least.tolist()])
-    return Model(
-        frozen(np.full(start[-1], 2)), frozen(layer_costs.reshape(-1)), terms_of(_TERMS)[0], factors, constant
-    )
+    return Model(frozen(np.full(start[-1], 2)), frozen(layer_costs.reshape(-1)), terms_of(_TERMS)[0], factors, constant)

@@ -37,9 +37,7 @@ def solve(monitor: Monitor) -> None:
     if monitor.is_proved:
         monitor.certain_labels = monitor.labelling
     if monitor.certain_labels is not None:
-        monitor.run.reason = (
-            f"{np.count_nonzero(monitor.certain_labels >= 0)} of {model.node_count} nodes are certain"
-        )
+        monitor.run.reason = f"{np.count_nonzero(monitor.certain_labels >= 0)} of {model.node_count} nodes are certain"
 
 
 def _reduce(monitor: Monitor, generator: np.random.Generator) -> Restriction | None:

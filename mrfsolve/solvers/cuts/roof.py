@@ -25,9 +25,7 @@ def doubled(model: Model) -> Model:
     nodes, factors = model.node_count, model.factors
     tables = binary_tables(model.terms).reshape(-1, 2, 2)
     terms, term_of = terms_of(
-        np.stack([tables, tables[:, :, ::-1], tables[:, ::-1], tables[:, ::-1, ::-1]], axis=1).reshape(
-            -1, 2, 2
-        )
+        np.stack([tables, tables[:, :, ::-1], tables[:, ::-1], tables[:, ::-1, ::-1]], axis=1).reshape(-1, 2, 2)
     )
     crosses = (leanings_of(model.terms).sign[factors.term] * factors.weight < 0).astype(np.int64)
     first, second = factors.nodes[::2], factors.nodes[1::2]
@@ -65,9 +63,7 @@ class Roof:
         sizes = edge_sizes(model, arcs)
         clip = 2 * monitor.scale.forbidding if sizes.has_forbidden else sizes.largest_range
         # A labelling that pays a clipped cost in both halves is worse than the best one known.
-        self._cutter = cutter = Cutter(
-            model, arcs, min(clip, 2 * monitor.useful_range), sizes.whole, monitor.run
-        )
+        self._cutter = cutter = Cutter(model, arcs, min(clip, 2 * monitor.useful_range), sizes.whole, monitor.run)
         self._force = int(2 * cutter.units.node_clip * cutter.units.per_cost)
         self._work = 20 * model.size
         # Fixing nodes by this network can raise the optimum by no more than this.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for
-from mrfsolve.kernels.arithmetic import EPSILON
+from mrfsolve.kernels.arithmetic import EPSILON, wide
 from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, term_of
 from mrfsolve.model.terms import TABLE, Terms
@@ -30,9 +30,7 @@ def leanings_of(terms: Terms) -> Leanings:
         )
     rounding = 2 * EPSILON * np.abs(np.where(np.isinf(tables), 0, tables)).sum(axis=1)
     negligible = np.abs(leaning) <= rounding
-    return Leanings(
-        np.where(negligible, 0, np.sign(leaning)), float(np.abs(leaning[negligible]).max(initial=0))
-    )
+    return Leanings(np.where(negligible, 0, np.sign(leaning)), float(np.abs(leaning[negligible]).max(initial=0)))
 
 
 def find_swaps(model: Model, arcs: Arcs) -> Array | None:
@@ -52,7 +50,7 @@ def _colour(arcs: Arcs, sign: Array, swaps: Array, seen: Array, stack: Array) ->
         seen[root] = True
         while height:
             height -= 1
-            node = np.int64(stack[height])
+            node = wide(stack[height])
             first, degree = arc_span(arcs, node)
             for arc in range(first, first + degree):
                 edge, weight, _ = edge_of(arcs, node, arc)

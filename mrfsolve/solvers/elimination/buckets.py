@@ -28,15 +28,11 @@ class Cliques(NamedTuple):
 def cliques_of(graph: FactorGraph, ordering: Ordering) -> Cliques:
     count, starts = len(ordering.order), ordering.separator_start
     rows = np.repeat(np.arange(count), np.diff(starts))
-    separators = ordering.separators[
-        np.argsort(rows * 2 * len(graph.labels) + ordering.position[ordering.separators])
-    ]
+    separators = ordering.separators[np.argsort(rows * 2 * len(graph.labels) + ordering.position[ordering.separators])]
     parent = np.full(count, count)
     joined = np.diff(starts) > 0
     parent[joined] = ordering.position[separators[starts[:-1][joined]]]
-    owner = np.append(
-        ordering.position, reduce_rows(np.minimum, ordering.position[graph.scope], graph.scope_start)
-    )
+    owner = np.append(ordering.position, reduce_rows(np.minimum, ordering.position[graph.scope], graph.scope_start))
     return Cliques(
         ordering.order,
         starts,

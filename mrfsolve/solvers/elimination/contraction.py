@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import fill, least_of_many
+from mrfsolve.kernels.arithmetic import fill, least_of_many, unsigned
 
 BLOCK = 1024
-OPERAND_ROOM = (
-    2**17
-)  # offsets that may be kept for one contraction's operands, unless its last axis needs more
+OPERAND_ROOM = 2**17  # offsets that may be kept for one contraction's operands, unless its last axis needs more
 CONSTANT, CONTIGUOUS, SCATTERED = range(3)
 
 
@@ -71,9 +69,7 @@ def contract(
     """Go on from a block of a contraction until `stop` or the budget; return where to go on from."""
     while contraction < stop and budget > 0:
         axes = program.axes[program.axis_start[contraction] : program.axis_start[contraction + 1]]
-        operands = program.operands[
-            program.operand_start[contraction] : program.operand_start[contraction + 1]
-        ]
+        operands = program.operands[program.operand_start[contraction] : program.operand_start[contraction + 1]]
         inputs = program.output_start[contraction] - program.operand_start[contraction]
         outer, size = _split_axes(program.labels, axes, len(operands))
         _lay_out(program.labels, axes, outer, size, operands, tables, room)
@@ -173,7 +169,7 @@ def _sum_inputs(tables: Tables, inputs: Array, room: Workspace, size: int) -> No
         elif room.layout[operand] == SCATTERED:
             offsets = room.offsets[operand * size :]
             for entry in range(size):
-                block[entry] += weight * tables.store[np.uint64(base + offsets[entry])]
+                block[entry] += weight * tables.store[unsigned(base + offsets[entry])]
 
 
 @step
@@ -207,5 +203,5 @@ def _reduce_onto(store: Array, operand: int, room: Workspace, size: int) -> None
     else:
         offsets = room.offsets[operand * size :]
         for entry in range(size):
-            place = np.uint64(base + offsets[entry])
+            place = unsigned(base + offsets[entry])
             store[place] = block[entry] if block[entry] < store[place] else store[place]

@@ -49,17 +49,11 @@ def partition(graph: FactorGraph, order: Array, size_limit: float) -> Partition:
     entries = 0.0
     for at, tables in enumerate(waiting):
         cliques = _pack(tables, logs, limit)
-        common = (
-            sorted(frozenset.intersection(*(clique.members for clique in cliques)))
-            if len(cliques) > 1
-            else []
-        )
+        common = sorted(frozenset.intersection(*(clique.members for clique in cliques))) if len(cliques) > 1 else []
         for clique in cliques:
             separator = clique.members - {at}
             if separator:
-                waiting[min(separator)].append(
-                    _Clique(separator, clique.log_size - logs[at], [-1 - len(found)])
-                )
+                waiting[min(separator)].append(_Clique(separator, clique.log_size - logs[at], [-1 - len(found)]))
             found.append(clique)
             shared.append(common)
             entries += math.exp(clique.log_size - logs[at]) + math.exp(sum(logs[member] for member in common))
@@ -83,9 +77,7 @@ def _pack(tables: list[_Clique], logs: list[float], limit: float) -> list[_Cliqu
 
 
 def _ragged(rows: list[list[int]], order: Array) -> tuple[Array, Array]:
-    return starts_of(np.array([len(row) for row in rows], np.int64)), order[
-        np.fromiter(chain(*rows), np.int64)
-    ]
+    return starts_of(np.array([len(row) for row in rows], np.int64)), order[np.fromiter(chain(*rows), np.int64)]
 
 
 def _as_arrays(found: list[_Clique], order: Array, tables: int) -> Cliques:
@@ -94,17 +86,13 @@ def _as_arrays(found: list[_Clique], order: Array, tables: int) -> Cliques:
     taker = np.repeat(np.arange(len(found)), [len(clique.items) for clique in found])
     parent, owner = np.full(len(found), -1), np.empty(tables, np.int64)
     parent[-1 - items[items < 0]], owner[items[items >= 0]] = taker[items < 0], taker[items >= 0]
-    return Cliques(
-        order[[row[0] for row in members]], *_ragged([row[1:] for row in members], order), parent, owner
-    )
+    return Cliques(order[[row[0] for row in members]], *_ragged([row[1:] for row in members], order), parent, owner)
 
 
 class MiniBuckets(Buckets):
     def __init__(self, graph: FactorGraph, split: Partition) -> None:
         self._split = split
-        self.siblings = np.bincount(split.cliques.node)[
-            split.cliques.node
-        ]  # cliques of the same node, itself too
+        self.siblings = np.bincount(split.cliques.node)[split.cliques.node]  # cliques of the same node, itself too
         super().__init__(graph, split.cliques, passes=1)
 
     def _plan_inward(self, layout: Layout) -> Program:
@@ -124,8 +112,6 @@ class MiniBuckets(Buckets):
         )
         shifts = layout.weighted(marginals[giver], 1 / siblings[taker] - (giver == taker))
         inputs = [(sending[clique], tables) for clique, tables in self.inputs]
-        inputs += [
-            (finding[clique[is_split[clique]]], tables[is_split[clique]]) for clique, tables in self.inputs
-        ]
+        inputs += [(finding[clique[is_split[clique]]], tables[is_split[clique]]) for clique, tables in self.inputs]
         outputs = [(sending, self.messages), (finding[is_split], marginals[is_split])]
         return self.program(sequence, [*inputs, (sending[taker], shifts)], outputs)

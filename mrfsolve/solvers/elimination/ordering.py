@@ -120,9 +120,7 @@ def order_by(graph: FactorGraph, rule: Rule, should_stop: Callable[[], bool]) ->
                 outcome = triangulate(graph.scope_start, graph.scope, rule, moral, heap, SLICE // 4)
     done = moral.counts[ELIMINATED]
     starts = moral.separator_start[: done + 1]
-    return Ordering(
-        graph.labels, moral.order[:done], starts, moral.separators[: starts[-1]], int(moral.counts[STEPS])
-    )
+    return Ordering(graph.labels, moral.order[:done], starts, moral.separators[: starts[-1]], int(moral.counts[STEPS]))
 
 
 def min_fill_rule(nodes: int, log_size_limit: float) -> Rule:

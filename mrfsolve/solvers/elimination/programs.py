@@ -39,9 +39,7 @@ class Layout:
         """Other numbers for the same tables, under which they count with these weights."""
         members = row_members(self._start, tables)
         arity, weights = np.diff(self._start)[tables], np.broadcast_to(weights, len(tables))
-        return self._append(
-            self._origin[tables], weights, arity, self._nodes[members], self._strides[members]
-        )
+        return self._append(self._origin[tables], weights, arity, self._nodes[members], self._strides[members])
 
     def _append(self, origin: Array, weight: Array, arity: Array, nodes: Array, strides: Array) -> Array:
         numbers = len(self._origin) + np.arange(len(origin))
@@ -51,17 +49,13 @@ class Layout:
         return numbers
 
     def allocate(self) -> Tables:
-        tables = Tables(
-            np.empty(self.size), self._origin, self._weight, self._start, self._nodes, self._strides
-        )
+        tables = Tables(np.empty(self.size), self._origin, self._weight, self._start, self._nodes, self._strides)
         load_costs(tables, self._graph)
         return tables
 
 
 def load_costs(tables: Tables, graph: FactorGraph) -> None:
-    np.concatenate(
-        [graph.unary, graph.terms.values], out=tables.store[: len(graph.unary) + len(graph.terms.values)]
-    )
+    np.concatenate([graph.unary, graph.terms.values], out=tables.store[: len(graph.unary) + len(graph.terms.values)])
 
 
 @kernel
@@ -73,9 +67,7 @@ def _row_major(labels: Array, starts: Array, nodes: Array, strides: Array, sizes
             sizes[table] *= labels[nodes[member]]
 
 
-def build_program(
-    labels: Array, axis_start: Array, axes: Array, inputs: Operands, outputs: Operands
-) -> Program:
+def build_program(labels: Array, axis_start: Array, axes: Array, inputs: Operands, outputs: Operands) -> Program:
     count = len(axis_start) - 1
     owners = np.concatenate([owner for owner, _ in inputs + outputs])
     operands = np.concatenate([tables for _, tables in inputs + outputs])[np.argsort(owners, kind="stable")]

@@ -91,11 +91,7 @@ def _update_keys(rule: Rule, moral: Moral, heap: Heap) -> None:
     for node in moral.touched[: moral.counts[TOUCHED]]:
         moral.is_touched[node] = False
         if not moral.gone[node]:
-            key = (
-                moral.fill[node] * rule.fill_factor[node]
-                + moral.log_size[node] * rule.size_factor
-                + rule.bias[node]
-            )
+            key = moral.fill[node] * rule.fill_factor[node] + moral.log_size[node] * rule.size_factor + rule.bias[node]
             fits = moral.log_size[node] <= rule.log_size_limit and moral.degree[node] <= rule.degree_limit
             set_key(heap, node, key if fits else np.inf)
     moral.counts[STEPS] += 4 * moral.counts[TOUCHED]

@@ -52,9 +52,7 @@ def _round(monitor: Monitor, dual: Dual, marginals: Array) -> None:
         # Label by the dual, but only among the labels that the relaxation uses.
         dual.graph = graph._replace(unary=frozen(np.where(marginals > 1 - INTEGRAL, graph.unary, np.inf)))
         monitor.offer(
-            dual.round(
-                order=dual.connected_order[np.argsort(-certainty[dual.connected_order], kind="stable")]
-            )
+            dual.round(order=dual.connected_order[np.argsort(-certainty[dual.connected_order], kind="stable")])
         )
         dual.graph = graph
 

@@ -43,11 +43,7 @@ def ascent_steps(
         yield work
         if report:
             history.append((iteration, max(method.value, history[-1][1]) if history else method.value))
-            if (
-                iteration >= patience
-                and not monitor.options.iterations
-                and _has_stalled(monitor, history, stall)
-            ):
+            if iteration >= patience and not monitor.options.iterations and _has_stalled(monitor, history, stall):
                 return
 
 

@@ -42,17 +42,11 @@ class Decomposition:
         self._forest, self._original = np.divmod(copies, max(nodes, 1))
         self._places = row_members(graph.label_start, self._original)
         self._copy_count = np.bincount(self._places, minlength=len(graph.unary))
-        factors = all_frozen(
-            Factors(graph.scope_start, copy_of_slot[: len(graph.scope)], graph.term, graph.weight)
-        )
+        factors = all_frozen(Factors(graph.scope_start, copy_of_slot[: len(graph.scope)], graph.term, graph.weight))
         self._even = graph.unary[self._places] / self._copy_count[self._places]
-        split = replace(
-            monitor.model, labels=frozen(graph.labels[self._original]), unary=self._even, structure=factors
-        )
+        split = replace(monitor.model, labels=frozen(graph.labels[self._original]), unary=self._even, structure=factors)
         self._graph = split.flat
-        self.trees = Propagation(
-            self._graph, traverse(self._graph), np.zeros(0, np.int64), min_marginals=False
-        )
+        self.trees = Propagation(self._graph, traverse(self._graph), np.zeros(0, np.int64), min_marginals=False)
         self._prices = np.zeros(len(self._places))  # each label's add up to 0 over its copies
         self._direction = np.zeros(len(self._places))
         self._reach, self._since_better = math.inf, 0
@@ -67,9 +61,7 @@ class Decomposition:
         value = self.trees.optimum + monitor.model.constant
         magnitude = float(monitor.scale.magnitude(value)) + 2 * np.abs(self._prices).sum()
         imbalance = np.abs(self._summed(self._prices)).sum()
-        monitor.raise_bound(
-            value, EPSILON * (len(self._original) + len(self._graph.term) + 8) * magnitude + imbalance
-        )
+        monitor.raise_bound(value, EPSILON * (len(self._original) + len(self._graph.term) + 8) * magnitude + imbalance)
         chosen = np.zeros(len(self._places))
         chosen[self._graph.label_start[:-1] + self.trees.forest.best_labelling] = 1
         votes = self._summed(chosen) / self._copy_count

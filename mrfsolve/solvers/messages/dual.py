@@ -72,16 +72,10 @@ class Dual:
         for start, stop in self.slices:
             if start and self.monitor.run.is_over(reserve=-0.1):
                 return self.value
-            total, magnitude = _add_minima(
-                self.graph, self.moved, start, stop, self.pad, self.belief, total, magnitude
-            )
+            total, magnitude = _add_minima(self.graph, self.moved, start, stop, self.pad, self.belief, total, magnitude)
         self.value, self.error = total, EPSILON * magnitude + self.doubt
         self.monitor.raise_bound(total, self.error)
-        if (
-            self._gives_intervals
-            and total < np.inf
-            and (self._best is None or total - self.error > self._best[0])
-        ):
+        if self._gives_intervals and total < np.inf and (self._best is None or total - self.error > self._best[0]):
             if self._best is None:
                 self.monitor.lower_ends.append(self._lower_ends)
             self._best = total - self.error, self.error, self.moved.copy()
@@ -91,9 +85,7 @@ class Dual:
         """The reparameterized model, with a table for every factor. No labelling costs more than before."""
         graph, moved = self.graph, self.moved
         start, tables = full_tables(graph, moved)
-        unary = graph.unary - np.bincount(
-            row_members(graph.label_start, graph.scope), moved, len(graph.unary)
-        )
+        unary = graph.unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(graph.unary))
         model = assemble_tables(graph.labels, graph.scope_start, graph.scope, start, tables)
         return replace(model, unary=frozen(unary), constant=self.constant - 2 * self.error)
 
@@ -169,20 +161,14 @@ def _add_minima(
                 add_into(message, own, 1.0)
                 low = least(message)
                 total, lost = add_carefully(total, lost, low)
-                magnitude += (arity + 8) * (
-                    abs(low) + abs(graph.weight[factor]) * _profile_base(graph, factor)
-                )
+                magnitude += (arity + 8) * (abs(low) + abs(graph.weight[factor]) * _profile_base(graph, factor))
     return settled(total, lost), magnitude + abs(total)
 
 
 @step
 def _profile_base(graph: FactorGraph, factor: int) -> float:
     """The size of a profile's first entry, on which the rounding of its formula depends."""
-    return (
-        0.0
-        if graph.terms.form[graph.term[factor]] == TABLE
-        else abs(graph.terms.values[graph.origin[factor]])
-    )
+    return 0.0 if graph.terms.form[graph.term[factor]] == TABLE else abs(graph.terms.values[graph.origin[factor]])
 
 
 @kernel

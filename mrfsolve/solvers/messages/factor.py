@@ -51,10 +51,7 @@ def _compute(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Arra
         for label in range(len(target)):
             entry, best = graph.origin[factor] + graph.stride[slot] * label, np.inf
             for index in range(len(source)):
-                cost = (
-                    source[index]
-                    + graph.weight[factor] * graph.terms.values[entry + graph.stride[other] * index]
-                )
+                cost = source[index] + graph.weight[factor] * graph.terms.values[entry + graph.stride[other] * index]
                 best = cost if cost < best else best
             target[label] = best
     else:

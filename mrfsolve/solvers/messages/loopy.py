@@ -6,9 +6,9 @@ from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import add_into, copy_into, least
 from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of
 from mrfsolve.model.indexing import row_members
+from mrfsolve.solvers.messages.ascent import is_checkpoint
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.messages.factor import message_to, subtract_message
-from mrfsolve.solvers.messages.ascent import is_checkpoint
 from mrfsolve.solvers.messages.terms import Pad
 from mrfsolve.solvers.monitor import Monitor
 
@@ -64,9 +64,7 @@ def solve(monitor: Monitor) -> None:
                 monitor.offer(propagation.dual.round(propagation.to_factors))
             if monitor.energy < best[0] or change < best[1] / 2:
                 best, progressed_at = (monitor.energy, min(change, best[1])), iteration
-            if monitor.converged or (
-                iteration - progressed_at >= PATIENCE and not monitor.options.iterations
-            ):
+            if monitor.converged or (iteration - progressed_at >= PATIENCE and not monitor.options.iterations):
                 break
         monitor.beliefs = propagation.beliefs
         if not monitor.run.is_over():
@@ -119,10 +117,6 @@ def _blend(message: Array, fresh: Array, damping: float) -> float:
     for label in range(len(message)):
         if fresh[label] != message[label]:
             change = max(change, abs(fresh[label] - message[label]))
-            kept = (
-                damping * (message[label] - fresh[label])
-                if max(message[label], fresh[label]) < np.inf
-                else 0.0
-            )
+            kept = damping * (message[label] - fresh[label]) if max(message[label], fresh[label]) < np.inf else 0.0
             message[label] = fresh[label] + kept
     return change

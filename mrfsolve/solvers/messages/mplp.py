@@ -40,9 +40,7 @@ def _refresh(graph: FactorGraph, moved: Array, beliefs: Array, room: Array) -> N
 
 
 @kernel
-def _handshakes(
-    graph: FactorGraph, moved: Array, beliefs: Array, start: int, stop: int, cap: float, pad: Pad
-) -> None:
+def _handshakes(graph: FactorGraph, moved: Array, beliefs: Array, start: int, stop: int, cap: float, pad: Pad) -> None:
     """Each factor takes in its nodes' beliefs, deals them back evenly, then hands over whatever it has left."""
     for factor in range(start, stop):
         first, arity = graph.scope_start[factor], graph.scope_start[factor + 1] - graph.scope_start[factor]
@@ -53,9 +51,7 @@ def _handshakes(
             slot = first + min(turn, 2 * arity - 2 - turn)
             message, own = message_to(graph, slot, moved, pad), slot_part(graph, moved, slot)
             add_into(message, own, 1.0)
-            _transfer(
-                message, -1.0 / max(arity - turn, 1), cap, own, node_part(graph, beliefs, graph.scope[slot])
-            )
+            _transfer(message, -1.0 / max(arity - turn, 1), cap, own, node_part(graph, beliefs, graph.scope[slot]))
 
 
 @step

@@ -13,7 +13,7 @@ from mrfsolve.model.indexing import frozen
 from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
-from mrfsolve.solvers.messages.terms import Term, new_pad, term_between
+from mrfsolve.solvers.messages.terms import new_pad, term_between
 from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, REGRET, SLACK, Desk, Field, Pass, sweep_strip
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
@@ -33,9 +33,7 @@ class PairwiseTrws:
         low, high = (float(extreme[0]) for extreme in model.terms.extremes())
         # float32 must resolve the edges' costs beside the sum of the minima, and hold them at all.
         carried = float(np.abs(arcs.weights).sum(dtype=np.float64)) * max(high - low, 0.0)
-        self._message_range = (
-            math.inf if np.isinf(model.terms.values).any() else carried
-        )  # of all edges together
+        self._message_range = math.inf if np.isinf(model.terms.values).any() else carried  # of all edges together
         suits = survey.floor_magnitude <= 100 * carried and 1e-20 < carried < 1e30 and survey.largest < 1e30
         dtype = np.float32 if suits and len(model.unary) >= NARROW_FROM else np.float64
         monitor.run.require_memory(len(arcs.weights) * labels * np.dtype(dtype).itemsize, "its messages")
@@ -43,11 +41,7 @@ class PairwiseTrws:
         self.field = Field(arcs, model.unary, messages, *_rows_of(model))
 
         self._rows = -(-model.node_count // self.field.row)
-        strips = (
-            self.field.row // max(NARROWEST_STRIP, 2 * self.field.lag)
-            if len(model.unary) >= NARROW_FROM
-            else 1
-        )
+        strips = self.field.row // max(NARROWEST_STRIP, 2 * self.field.lag) if len(model.unary) >= NARROW_FROM else 1
         threads = max(1, min(monitor.run.threads, strips))
         self._desks = {kind: [_new_desk(model, kind) for _ in range(threads)] for kind in {dtype, np.float64}}
         per_label = labels if model.terms.form[0] == TABLE else 1
@@ -123,9 +117,7 @@ class PairwiseTrws:
                 end = min(start + stride, rows or self._rows)
                 strip_jobs = [partial(job, strip, start, end) for strip, job in enumerate(jobs)]
                 # Reversed on the way back, so that each thread meets the data that it left in its cache.
-                gains += side_by_side(
-                    strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD)
-                )
+                gains += side_by_side(strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD))
         value = math.fsum(gains)
         if exact and not forwards and not len(core):
             self._exact_value = value
@@ -162,8 +154,8 @@ def _new_desk(model: Model, dtype: type) -> Desk:
     found = term_between(model.terms, 0, labels, labels)
     transposed = model.terms.table(0, (labels, labels)).T if found.form == TABLE else np.zeros(0)
     with np.errstate(over="ignore"):
-        values = np.concatenate([found.values, transposed], axis=None).astype(dtype)
-    term = Term(frozen(values), *map(int, found[1:8]), float(found.slope), float(found.slack))
+        values: Array = np.concatenate([found.values, transposed], axis=None).astype(dtype)
+    term = found._replace(values=frozen(values))
     return Desk(new_pad(labels, dtype), aligned_zeros(labels + 2 * LANES, dtype), term, transposed.size)
 
 

@@ -14,9 +14,7 @@ from mrfsolve.solvers.monitor import Monitor
 
 def slot_directions(graph: FactorGraph) -> tuple[Array, Array]:
     """For each slot, whether its factor has an earlier node, and whether it has a later one."""
-    first, last = (
-        reduce_rows(extreme, graph.scope, graph.scope_start) for extreme in (np.minimum, np.maximum)
-    )
+    first, last = (reduce_rows(extreme, graph.scope, graph.scope_start) for extreme in (np.minimum, np.maximum))
     return graph.scope > first[graph.factor_of], graph.scope < last[graph.factor_of]
 
 
@@ -28,9 +26,7 @@ class Srmp(Dual):
     def sweep(self, cap: float) -> None:
         """A forward and a backward pass."""
         passes = [(start, stop, 1, self._has_earlier, self._has_later) for start, stop in self.slices]
-        passes += [
-            (stop - 1, start - 1, -1, self._has_later, self._has_earlier) for start, stop in self.slices[::-1]
-        ]
+        passes += [(stop - 1, start - 1, -1, self._has_later, self._has_earlier) for start, stop in self.slices[::-1]]
         for start, stop, direction, behind, ahead in passes:
             _sweep(self.graph, self.moved, start, stop, direction, behind, ahead, cap, self.pad, self.belief)
             if len(passes) > 2 and self.monitor.should_stop():

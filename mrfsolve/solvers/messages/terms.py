@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, routine, step
-from mrfsolve.kernels.arithmetic import least_of_many, lowest
+from mrfsolve.kernels.arithmetic import least_of_many, lowest, unsigned
 from mrfsolve.kernels.machine import (
     LANES,
     Lanes,
@@ -23,6 +23,7 @@ from mrfsolve.kernels.machine import (
     slide_up,
     splat,
     store,
+    where_less,
 )
 from mrfsolve.model.limits import MAX_ARITY
 from mrfsolve.model.terms import LINEAR, QUADRATIC, TABLE, Terms, origin_of, row_step_of
@@ -33,10 +34,11 @@ MARGIN = LANES  # also the widest band that is slid across
 class Pad(NamedTuple):
     """One thread's room for one message."""
 
-    source: Array  # label i is at MARGIN + i, and the MARGIN entries on each side are inf
+    source: Array  # label i is at MARGIN + i, with MARGIN entries of inf on each side; the last block is spare
     target: Array  # entries beyond the last label mean nothing
     apexes: Array  # the labels whose parabolas form the lower envelope
     crossings: Array  # where each of them becomes the lowest
+    counting: Array  # 0, 1, 2, ...
     digits: Array  # (MAX_ARITY,) zeros between uses
 
 
@@ -49,6 +51,7 @@ def new_pad(labels: int, dtype: Any = np.float64) -> Pad:
         aligned_zeros(spare, dtype),
         np.zeros(spare, np.int64),
         np.zeros(spare),
+        np.arange(spare, dtype=dtype),
         np.zeros(MAX_ARITY, np.int64),
     )
 
@@ -118,8 +121,8 @@ def send(term: Term, weight: float, to_rows: bool, pad: Pad, source_low: Lanes) 
 
 @step
 def _send_band(term: Term, weight: Lanes, pad: Pad, source_low: Lanes) -> Lanes:
-    same = weight * splat(pad.target, term.values[np.uint64(term.origin)])
-    far = source_low + weight * splat(pad.target, term.values[np.uint64(term.origin + term.radius)])
+    same = weight * splat(pad.target, term.values[unsigned(term.origin)])
+    far = source_low + weight * splat(pad.target, term.values[unsigned(term.origin + term.radius)])
     for block in range(0, term.padded, LANES):
         from_below = from_above = load(pad.source, MARGIN + block)
         best = from_below + same
@@ -127,7 +130,7 @@ def _send_band(term: Term, weight: Lanes, pad: Pad, source_low: Lanes) -> Lanes:
         for distance in range(1, term.radius):
             from_below, below = slide_up(below, from_below), slide_up(below, below)
             from_above, above = slide_down(from_above, above), slide_down(above, above)
-            cost = weight * splat(pad.target, term.values[np.uint64(term.origin + distance)])
+            cost = weight * splat(pad.target, term.values[unsigned(term.origin + distance)])
             best = lesser(best, lesser(from_below, from_above) + cost)
         store(pad.target, block, lesser(best, far))
     return source_low + same
@@ -149,9 +152,7 @@ def _send_dense(term: Term, weight: float, to_rows: bool, pad: Pad) -> float:
             for row in range(term.rows):
                 if pad.source[MARGIN + row] == np.inf:
                     continue
-                costs = load_some(
-                    term.values, term.origin + row * term.row_step + block, term.columns - block, zeros
-                )
+                costs = load_some(term.values, term.origin + row * term.row_step + block, term.columns - block, zeros)
                 best = lesser(best, splat(pad.target, pad.source[MARGIN + row]) + costs * scale)
             store(pad.target, block, best)
     return least_of_many(pad.target[: term.rows if to_rows else term.columns])
@@ -164,6 +165,8 @@ def _send_wide(term: Term, weight: float, pad: Pad, source_low: float) -> float:
     ceiling = source_low + weight * (term.values[term.origin + term.radius] - term.values[term.origin])
     if term.form == LINEAR:
         _cones(source, weight * term.slope, pad.target)
+    elif term.rows <= LANES * LANES:
+        _parabolas_by_block(source, weight * term.slope, pad)
     else:
         _parabolas(source, weight * term.slope, ceiling, pad)
     base = weight * (term.values[term.origin] - term.slack)
@@ -187,6 +190,40 @@ def _cones(source: Array, slope: float, target: Array) -> None:
     for label in range(len(source) - 1, -1, -1):
         apex = label if source[label] <= source[apex] + slope * (apex - label) else apex
         target[label] = min(target[label], source[apex] + slope * (apex - label))
+
+
+@step
+def _parabolas_by_block(source: Array, slope: float, pad: Pad) -> None:
+    """The best source never moves back as the target label rises. So find it for the end of every block, a
+    block to a lane, and then give each block only the sources between its two ends."""
+    slopes, lanes = splat(pad.target, slope), load(pad.counting, 0)
+    ends = (lanes + splat(pad.target, 1.0)) * splat(pad.target, LANES) - splat(pad.target, 1.0)
+    even = odd = splat(pad.target, np.inf)
+    even_at = odd_at = lanes
+    for label in range(0, len(source), 2):  # two chains of comparisons overlap; the margin holds inf
+        even, even_at = _if_lower(pad, label, ends, slopes, even, even_at)
+        odd, odd_at = _if_lower(pad, label + 1, ends, slopes, odd, odd_at)
+    store(pad.source, len(pad.source) - LANES, where_less(odd, even, odd_at, even_at))
+    first = 0
+    for block in range(0, len(source), LANES):
+        last = min(max(first, int(pad.source[len(pad.source) - LANES + block // LANES])), len(source) - 1)
+        best, targets = splat(pad.target, np.inf), load(pad.counting, block)
+        for label in range(first, last + 1):
+            best = lesser(best, _parabola(pad, label, targets, slopes))
+        store(pad.target, block, best)
+        first = last
+
+
+@step
+def _parabola(pad: Pad, label: int, targets: Lanes, slopes: Lanes) -> Lanes:
+    distance = targets - splat(pad.target, pad.counting[unsigned(label)])
+    return splat(pad.target, pad.source[unsigned(MARGIN + label)]) + slopes * (distance * distance)
+
+
+@step
+def _if_lower(pad: Pad, label: int, targets: Lanes, slopes: Lanes, best: Lanes, best_at: Lanes) -> tuple[Lanes, Lanes]:
+    cost = _parabola(pad, label, targets, slopes)
+    return lesser(cost, best), where_less(cost, best, splat(pad.target, pad.counting[unsigned(label)]), best_at)
 
 
 @step

@@ -18,8 +18,8 @@ from mrfsolve.model.assembly import assemble_tables
 from mrfsolve.model.factors import Factors, build_factor_graph, table_sizes
 from mrfsolve.model.indexing import all_frozen, frozen, row_members, starts_of
 from mrfsolve.model.model import Model
-from mrfsolve.model.terms import Terms
 from mrfsolve.model.tabulation import full_tables, tabulated
+from mrfsolve.model.terms import Terms
 from mrfsolve.solvers.messages import triplets as kernels
 from mrfsolve.solvers.messages.cycles import frustrated_cycles
 from mrfsolve.solvers.messages.srmp import Srmp
@@ -48,9 +48,7 @@ class Tightening:
         self._error = float(monitor.scale.rounding(monitor.energy, additions=8))
         is_edge = np.diff(self._scope_start) == 2
         self._edge_ids = np.flatnonzero(is_edge)
-        self._edge_of = dict(
-            zip(map(tuple, self._edge_ends().tolist()), self._edge_ids.tolist(), strict=True)
-        )
+        self._edge_of = dict(zip(map(tuple, self._edge_ends().tolist()), self._edge_ids.tolist(), strict=True))
         self._triplets = Triplets(np.zeros((0, 3), np.int64), np.zeros(1, np.int64), np.zeros(0))
         self._triplet_of: dict[tuple[int, ...], int] = {}
         self._room = np.empty((3, int(np.diff(self._table_start).max(initial=0)) + LARGEST_TRIPLET))
@@ -87,9 +85,7 @@ class Tightening:
         """The reparameterized model. No labelling costs more than before, and none below the best costs less."""
         graph, moved = self.dual.graph, self.dual.moved
         tables = full_tables(graph, moved)[1]
-        unary = self._unary - np.bincount(
-            row_members(graph.label_start, graph.scope), moved, len(self._unary)
-        )
+        unary = self._unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(self._unary))
         model = assemble_tables(
             graph.labels,
             np.append(self._scope_start, self._scope_start[-1] + 3 * np.arange(1, len(self._triplet_of) + 1)),
@@ -109,16 +105,12 @@ class Tightening:
             Terms(self._tables, self._table_start, *np.zeros((2, count), np.int64), *np.zeros((2, count)))
         )
         factors = all_frozen(Factors(self._scope_start, self._scope, np.arange(count), np.ones(count)))
-        self.dual = Srmp(
-            self.monitor, build_factor_graph(self.monitor.model.labels, self._unary, factors, terms)
-        )
+        self.dual = Srmp(self.monitor, build_factor_graph(self.monitor.model.labels, self._unary, factors, terms))
         self.dual.moved[: len(moved)] = moved
 
     def _adopt_ternary_factors(self) -> None:
         """As triplets, they agree with their neighbours on pairs of nodes rather than on single ones."""
-        factors = np.flatnonzero(
-            (np.diff(self._scope_start) == 3) & (np.diff(self._table_start) <= LARGEST_TRIPLET)
-        )
+        factors = np.flatnonzero((np.diff(self._scope_start) == 3) & (np.diff(self._table_start) <= LARGEST_TRIPLET))
         self._add(list(map(tuple, self._scope[self._scope_start[factors, None] + np.arange(3)].tolist())))
         entries = row_members(self._table_start, factors)
         if len(entries) == len(self._triplets.values):
@@ -128,11 +120,7 @@ class Tightening:
         later = defaultdict(set)
         for first, second in self._edge_of:
             later[first].add(second)
-        found = (
-            (first, second, third)
-            for first, second in self._edge_of
-            for third in later[first] & later[second]
-        )
+        found = ((first, second, third) for first, second in self._edge_of for third in later[first] & later[second])
         labels = self.monitor.model.labels
         return list(islice(found, int(min(MOST_TRIANGLES, 5e7 / labels.mean() ** 3))))
 
@@ -142,9 +130,7 @@ class Tightening:
         triangles = [nodes for nodes in self._triangles if nodes not in self._triplet_of]
         gains = np.empty(len(triangles))
         kernels.gains(graph, moved, self._sides_of(triangles), self._room, gains)
-        chosen = [
-            triangles[index] for index in np.argsort(-gains)[:most].tolist() if gains[index] > worthwhile
-        ]
+        chosen = [triangles[index] for index in np.argsort(-gains)[:most].tolist() if gains[index] > worthwhile]
 
         leanings = np.empty(len(self._edge_ids))
         kernels.leanings(graph, moved, self._edge_ids, labelling, self._room[0], leanings)
@@ -168,9 +154,7 @@ class Tightening:
         if not new or not self.monitor.run.fits(32 * (len(self._triplets.values) + sizes.sum())):
             return 0
         chords = list(
-            dict.fromkeys(
-                pair for a, b, c in new for pair in ((a, b), (a, c), (b, c)) if pair not in self._edge_of
-            )
+            dict.fromkeys(pair for a, b, c in new for pair in ((a, b), (a, c), (b, c)) if pair not in self._edge_of)
         )
         ids, ends = (
             len(self._table_start) - 1 + np.arange(len(chords)),
@@ -178,13 +162,9 @@ class Tightening:
         )
         self._edge_of.update(zip(chords, ids.tolist(), strict=True))
         self._edge_ids = np.append(self._edge_ids, ids)
-        self._scope_start = np.append(
-            self._scope_start, self._scope_start[-1] + 2 * np.arange(1, len(chords) + 1)
-        )
+        self._scope_start = np.append(self._scope_start, self._scope_start[-1] + 2 * np.arange(1, len(chords) + 1))
         self._scope = np.append(self._scope, ends)
-        self._table_start = np.append(
-            self._table_start, self._table_start[-1] + np.cumsum(labels[ends].prod(axis=1))
-        )
+        self._table_start = np.append(self._table_start, self._table_start[-1] + np.cumsum(labels[ends].prod(axis=1)))
         self._tables = np.append(self._tables, np.zeros(self._table_start[-1] - len(self._tables)))
         self._rebuild(self.dual.moved)
 

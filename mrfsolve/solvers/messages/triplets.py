@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import fill, least
+from mrfsolve.kernels.arithmetic import fill, least, unsigned
 from mrfsolve.model.factors import FactorGraph, slot_part
 
 
@@ -42,9 +42,7 @@ def _edge_belief(graph: FactorGraph, moved: Array, edge: int, belief: Array) -> 
 
 
 @kernel
-def trade(
-    graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, forwards: bool, room: Array
-) -> float:
+def trade(graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, forwards: bool, room: Array) -> float:
     """Each triplet takes in its edges' beliefs and deals them back: a third, a half, then all that is left.
 
     `tables` is the graph's values, writable. Returns the sum of the magnitudes handled, for the rounding error.
@@ -63,9 +61,7 @@ def trade(
         for given in range(3):
             side = given if forwards else 2 - given
             _project(values, shape, side, room)
-            magnitude += _shift(
-                tables[graph.origin[edges[side]] :], values, shape, side, room, 0.0, -1.0 / (3 - given)
-            )
+            magnitude += _shift(tables[graph.origin[edges[side]] :], values, shape, side, room, 0.0, -1.0 / (3 - given))
     return magnitude
 
 
@@ -85,8 +81,8 @@ def _project(values: Array, shape: tuple[int, int, int], side: int, minima: Arra
     for a in range(shape[0]):
         for b in range(shape[1]):
             for c in range(shape[2]):
-                place = np.uint64(a * by_a + b * by_b + c * by_c)
-                minima[place] = min(minima[place], values[np.uint64(entry)])
+                place = unsigned(a * by_a + b * by_b + c * by_c)
+                minima[place] = min(minima[place], values[unsigned(entry)])
                 entry += 1
 
 
@@ -111,8 +107,8 @@ def _shift(
     for a in range(shape[0]):
         for b in range(shape[1]):
             for c in range(shape[2]):
-                values[np.uint64(entry)] += amounts[np.uint64(a * by_a + b * by_b + c * by_c)]
-                largest = max(largest, values[np.uint64(entry)])
+                values[unsigned(entry)] += amounts[unsigned(a * by_a + b * by_b + c * by_c)]
+                largest = max(largest, values[unsigned(entry)])
                 entry += 1
     return largest
 
@@ -128,16 +124,12 @@ def gains(graph: FactorGraph, moved: Array, triangles: Array, room: Array, found
         for a in range(rows):
             for b in range(middle):
                 for c in range(columns):
-                    joint = min(
-                        joint, room[0, a * middle + b] + room[1, a * columns + c] + room[2, b * columns + c]
-                    )
+                    joint = min(joint, room[0, a * middle + b] + room[1, a * columns + c] + room[2, b * columns + c])
         found[triangle] = joint - separate
 
 
 @kernel
-def leanings(
-    graph: FactorGraph, moved: Array, edges: Array, labelling: Array, room: Array, found: Array
-) -> None:
+def leanings(graph: FactorGraph, moved: Array, edges: Array, labelling: Array, room: Array, found: Array) -> None:
     """By how much each edge prefers that both its nodes, or neither, have the labelling's label."""
     for position in range(len(edges)):
         slot = graph.scope_start[edges[position]]

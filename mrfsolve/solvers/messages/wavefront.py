@@ -12,12 +12,12 @@ from mrfsolve.kernels import Array, kernel, routine, step
 from mrfsolve.kernels.arithmetic import add_carefully, least_of_many, lowest, settled
 from mrfsolve.kernels.machine import (
     LANES,
+    all_lowest,
     first_equal,
+    first_lane,
     lesser,
     load,
     load_some,
-    all_lowest,
-    first_lane,
     observe,
     prefetch,
     publish,
@@ -134,16 +134,13 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
                 within_core = in_core and sweep.core[across(arcs, node, first + offset)[0]]
                 given = 0.0 if in_core and not within_core else share
                 place = _message_place(arcs, edge, labels)
-                low = _pass_on(
-                    _facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place
-                )
+                low = _pass_on(_facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place)
                 gain += 0.0 if within_core else low
                 if len(sweep.audit):
                     own, other = sweep.labelling[node], sweep.labelling[across(arcs, node, first + offset)[0]]
                     term = _facing(desk, holds_rows)
                     cost = (
-                        desk.pad.source[MARGIN + own]
-                        + weight * term.values[term.origin + term.row_step * own + other]
+                        desk.pad.source[MARGIN + own] + weight * term.values[term.origin + term.row_step * own + other]
                     )
                     sweep.audit[node, SLACK] += cost - desk.pad.target[other]
     return gain
@@ -195,9 +192,7 @@ def _gather(field: Field, desk: Desk, node: int, ahead: int) -> None:
 
 
 @step
-def _pass_on(
-    term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int
-) -> float:
+def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int) -> float:
     """Turn the edge's message round, and return the constant taken out of it."""
     pad, labels = desk.pad, term.rows
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
@@ -233,9 +228,7 @@ def _best_label(field: Field, sweep: Pass, desk: Desk, node: int) -> int:
             elif weight != 0:
                 term = _facing(desk, not holds_rows)
                 row = term.origin + term.row_step * sweep.labelling[across(arcs, node, first + offset)[0]]
-                costs = costs + splat(desk.belief, weight) * load_some(
-                    term.values, row + block, labels - block, zeros
-                )
+                costs = costs + splat(desk.belief, weight) * load_some(term.values, row + block, labels - block, zeros)
         low = lowest(costs)
         if low < best:
             best, best_label = np.float64(low), block + first_equal(costs, low)

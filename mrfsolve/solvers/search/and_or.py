@@ -75,13 +75,18 @@ class _Search:
         self._tree = tree = _tree_of(ordering, buckets)
         count = len(tree.labels)
         self._frames = Frames(
-            np.zeros(count + 1, np.int32),
-            np.empty(tree.label_start[-1]),
-            np.empty(tree.estimate_start[-1]),
-            *np.zeros((3, count)),
-            *np.zeros((3, count), np.int64),
-            *np.zeros((2, count)),
-            np.zeros(2, np.int64),
+            labelling=np.zeros(count + 1, np.int32),
+            totals=np.empty(tree.label_start[-1]),
+            estimates=np.empty(tree.estimate_start[-1]),
+            limit=np.zeros(count),
+            least=np.zeros(count),
+            running=np.zeros(count),
+            cursor=np.zeros(count, np.int64),
+            key=np.zeros(count, np.int64),
+            choice=np.zeros(count, np.int64),
+            value=np.zeros(count),
+            kept_value=np.zeros(count),
+            place=np.zeros(2, np.int64),
         )
         entries = 1 << int(min(CACHE_ENTRIES, max(1024, work / 200))).bit_length() - 1
         entries = entries if monitor.run.fits(32 * entries) else 1024
@@ -119,12 +124,7 @@ class _Search:
 
     def _error(self, energy: float) -> float:
         """Matching shifts costs about, but each shift is an average of sums of the model's own costs."""
-        return (
-            4
-            * EPSILON
-            * (len(self._buckets.tables.origin) + 8)
-            * float(self._monitor.scale.magnitude(energy))
-        )
+        return 4 * EPSILON * (len(self._buckets.tables.origin) + 8) * float(self._monitor.scale.magnitude(energy))
 
     def _solve(self, node: int, limit: float, margin: float, allowed: float) -> Generator[float, None, bool]:
         frames = self._frames
@@ -142,9 +142,7 @@ class _Search:
     def _decode(self, margin: float) -> Iterator[float]:
         """Solve each node's subtree again, from the top down, knowing its value. The cache makes that quick."""
         frames = self._frames
-        slack = (
-            len(self._order) * min(margin, 0.1 / len(self._order)) + self._error(self._monitor.bound) + 1e-300
-        )
+        slack = len(self._order) * min(margin, 0.1 / len(self._order)) + self._error(self._monitor.bound) + 1e-300
         for node in self._order[::-1].tolist():
             yield from self._solve(node, frames.kept_value[node] + slack, margin, math.inf)
             if frames.choice[node] < 0:
@@ -196,9 +194,7 @@ def _table_lists(buckets: MiniBuckets, parent: list[int]) -> list[list[int]]:
     for table, node in enumerate(cliques.node[cliques.owner].tolist()):
         lists[4 * node + OWN].append(table)
     takers = np.append(cliques.node, root + 1)[cliques.parent]
-    for table, node, taker in zip(
-        buckets.messages.tolist(), cliques.node.tolist(), takers.tolist(), strict=True
-    ):
+    for table, node, taker in zip(buckets.messages.tolist(), cliques.node.tolist(), takers.tolist(), strict=True):
         lists[4 * node + SENT].append(table)
         while node != root and parent[node] != taker:
             lists[4 * node + PASSING].append(table)

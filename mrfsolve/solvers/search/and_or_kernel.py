@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import fill, mix, position_of_least
+from mrfsolve.kernels.arithmetic import fill, mix, position_of_least, unsigned
 from mrfsolve.solvers.elimination.buckets import add_along
 from mrfsolve.solvers.elimination.contraction import Tables
 
@@ -56,9 +56,7 @@ class Cache(NamedTuple):
 
 
 @kernel
-def search(
-    tree: Tree, tables: Tables, frames: Frames, cache: Cache, top: int, margin: float, budget: int
-) -> int:
+def search(tree: Tree, tables: Tables, frames: Frames, cache: Cache, top: int, margin: float, budget: int) -> int:
     """Go on solving the subtree of `top`. A label must beat the best by `margin`. Returns the work done."""
     node, action, work = frames.place[0], frames.place[1], 0
     while action != DONE and work < budget:
@@ -98,9 +96,7 @@ def _estimate_of(tree: Tree, frames: Frames, node: int) -> float:
 
 
 @step
-def _add_list(
-    tree: Tree, tables: Tables, labelling: Array, owner: int, kind: int, node: int, costs: Array
-) -> int:
+def _add_list(tree: Tree, tables: Tables, labelling: Array, owner: int, kind: int, node: int, costs: Array) -> int:
     listed = tree.lists[tree.list_start[4 * owner + kind] : tree.list_start[4 * owner + kind + 1]]
     for table in listed:
         add_along(tables, table, node, labelling, costs)
@@ -175,7 +171,7 @@ def _recall(tree: Tree, frames: Frames, cache: Cache, node: int) -> tuple[float,
         return -np.inf, False
     code = 0
     for member in context:
-        code = code * tree.labels[np.uint64(member)] + frames.labelling[np.uint64(member)]
+        code = code * tree.labels[unsigned(member)] + frames.labelling[unsigned(member)]
     frames.key[node] = 2 * (code * len(tree.labels) + node + 1)
     bucket = mix(frames.key[node]) & (len(cache.keys) - 1)
     if cache.keys[bucket] >> 1 != frames.key[node] >> 1:

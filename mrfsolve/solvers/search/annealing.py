@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
-from mrfsolve.kernels.arithmetic import copy_into, random_bits, random_state
+from mrfsolve.kernels.arithmetic import copy_into, random_bits, random_state, unsigned, wide
 from mrfsolve.model.factors import FactorGraph, entry_of, local_costs, node_part, slots_of
 from mrfsolve.model.indexing import frozen, reduce_rows, spans, starts_of
 from mrfsolve.model.tabulation import from_zero
@@ -107,9 +107,7 @@ class Annealer:
         least = reduce_rows(np.minimum, rises, graph.label_start)
         if not (least < np.inf).any():
             return self.penalty, self.penalty / 10
-        return float(np.quantile(rises[rises < np.inf], 0.6)) / 2, float(
-            np.quantile(least[least < np.inf], 0.1)
-        ) / 8
+        return float(np.quantile(rises[rises < np.inf], 0.6)) / 2, float(np.quantile(least[least < np.inf], 0.1)) / 8
 
 
 def _first_penalty(monitor: Monitor) -> float:
@@ -153,7 +151,7 @@ def _sweeps(
     work = 0
     while done < len(temperatures) and work < budget:
         for node in range(len(chain.labelling)):
-            fields, label = node_part(graph, chain.fields, node), np.int64(chain.labelling[node])
+            fields, label = node_part(graph, chain.fields, node), wide(chain.labelling[node])
             chosen = _propose(fields, label, temperatures[done], chain)
             if chosen != label:
                 chain.energies[ENERGY] += fields[chosen] - fields[label]
@@ -168,16 +166,16 @@ def _sweeps(
 
 @step
 def _propose(fields: Array, label: int, temperature: float, chain: Chain) -> int:
-    """Metropolis on each other label in turn, from a random one: each is a step of its own, but only the last is made."""
+    """Metropolis on each other label in turn, from a random one. Only the last accepted is moved to."""
     bits = random_bits(chain.random)
     candidate = (bits >> 32 & 0xFFFFFF) * len(fields) >> 24
     if len(fields) == 2:
-        rise = fields[np.uint64(1 - label)] - fields[np.uint64(label)]
+        rise = fields[unsigned(1 - label)] - fields[unsigned(label)]
         return 1 - label if rise < temperature * chain.noise[bits & (2**NOISE_BITS - 1)] else label
     for _ in range(len(fields)):
         bits = (bits & 0x7FFFFFFF) * 1103515245 + 12345
         allowed = temperature * chain.noise[bits >> 19 & (2**NOISE_BITS - 1)]
-        label = candidate if fields[np.uint64(candidate)] - fields[np.uint64(label)] < allowed else label
+        label = candidate if fields[unsigned(candidate)] - fields[unsigned(label)] < allowed else label
         candidate = candidate + 1 if candidate + 1 < len(fields) else 0
     return label
 
@@ -186,21 +184,19 @@ def _propose(fields: Array, label: int, temperature: float, chain: Chain) -> int
 def _move(graph: FactorGraph, influences: Influences, chain: Chain, node: int, by: int) -> int:
     values, work = graph.terms.values, 10
     for influence in range(influences.start[node], influences.start[node + 1]):
-        row, weight = influences.rows[np.uint64(influence)], influences.weight[np.uint64(influence)]
+        row, weight = influences.rows[unsigned(influence)], influences.weight[unsigned(influence)]
         stride = row[OTHER_STRIDE]
-        old = chain.entries[np.uint64(row[FACTOR])] - stride * chain.labelling[np.uint64(row[OTHER_NODE])]
+        old = chain.entries[unsigned(row[FACTOR])] - stride * chain.labelling[unsigned(row[OTHER_NODE])]
         new, first, labels = old + by * row[OWN_STRIDE], row[OTHER_FIRST], row[OTHER_LABELS]
         if labels == 2:  # only the difference between a node's fields matters
-            change = values[np.uint64(new + stride)] - values[np.uint64(old + stride)]
-            chain.fields[np.uint64(first + 1)] += weight * (
-                change - values[np.uint64(new)] + values[np.uint64(old)]
-            )
+            change = values[unsigned(new + stride)] - values[unsigned(old + stride)]
+            chain.fields[unsigned(first + 1)] += weight * (change - values[unsigned(new)] + values[unsigned(old)])
         else:
             for label in range(labels):
-                change = values[np.uint64(new + stride * label)] - values[np.uint64(old + stride * label)]
-                chain.fields[np.uint64(first + label)] += weight * change
+                change = values[unsigned(new + stride * label)] - values[unsigned(old + stride * label)]
+                chain.fields[unsigned(first + label)] += weight * change
         work += 2 + labels
     for slot in slots_of(graph, node):
-        chain.entries[np.uint64(graph.factor_of[np.uint64(slot)])] += by * graph.stride[np.uint64(slot)]
+        chain.entries[unsigned(graph.factor_of[unsigned(slot)])] += by * graph.stride[unsigned(slot)]
     chain.labelling[node] += by
     return work

@@ -39,7 +39,7 @@ def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
         if search.is_exhausted:
             return
         root, gap = search.bound, cutoff - search.bound
-        # Under a hopeful cutoff, pruning is strong: a search either soon fails, raising the bound, or finds a good labelling.
+        # A hopeful cutoff prunes hard: the search soon fails, raising the bound, or finds a good labelling.
         for share in HOPES:
             hope, spent = root + share * gap, 0.0
             if hope <= monitor.bound and share < 1:
@@ -54,7 +54,7 @@ def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
                 labelling, work = search.advance(cutoff)
                 if labelling is not None:
                     monitor.offer(labelling)
-                monitor.raise_bound(min(search.bound, cutoff), 0.0)
+                monitor.raise_bound(min(search.bound, cutoff, monitor.cutoff), 0.0)
                 spent += work
                 yield work
             if search.is_exhausted and (cutoff < hope or share == 1):
@@ -107,9 +107,7 @@ class BestFirst:
             4 * self.span,
         )
         state.costs[:] = graph.unary
-        state.moved[:] = np.where(graph.unary < math.inf, 0, math.inf)[
-            row_members(graph.label_start, graph.scope)
-        ]
+        state.moved[:] = np.where(graph.unary < math.inf, 0, math.inf)[row_members(graph.label_start, graph.scope)]
         low, high = graph.terms.extremes()
         least = graph.weight * np.where(graph.weight > 0, low[graph.term], high[graph.term])
         leading = graph.scope_start[:-1][least < math.inf]

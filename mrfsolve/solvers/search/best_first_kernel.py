@@ -8,14 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, routine, step
-from mrfsolve.kernels.arithmetic import copy_into
+from mrfsolve.kernels.arithmetic import copy_into, wide
 from mrfsolve.kernels.heap import Heap, pop_least, set_key
 from mrfsolve.model.factors import FactorGraph, node_part, slots_of
 from mrfsolve.solvers.search.soft_arcs import BOUND, ERROR, State, Sweeping, remove_label, sweep
 
-NODE, LOW, HIGH, KEEPS, LINK = range(
-    5
-)  # LINK: in `records`, the decision before; on the path, its record or -1
+NODE, LOW, HIGH, KEEPS, LINK = range(5)  # LINK: in `records`, the decision before; on the path, its record or -1
 DEPTH, IS_DIVING, BACKTRACKS, DIVE_LENGTH, RECORDS, CONFLICT, REPLAYED, VISITED, DIVED, FORWARDS = range(10)
 RUNNING, AT_ROOT, FOUND, EXHAUSTED = range(4)
 SPLIT_ABOVE = 10  # a node with more labels has them halved, rather than tried one by one
@@ -111,11 +109,7 @@ def _choose_node(graph: FactorGraph, state: State, memory: Memory, cutoff: float
             degree = 0
             for slot in slots_of(graph, node):
                 degree += 1 if state.free[graph.factor_of[slot]] > 1 else 0
-            score = (
-                degree**2
-                * (10 + memory.failures[node])
-                / (state.size[node] * (0.2 + state.regret[node] / gap))
-            )
+            score = degree**2 * (10 + memory.failures[node]) / (state.size[node] * (0.2 + state.regret[node] / gap))
             if score > best_score:
                 best, best_score = node, score
     return best
@@ -123,7 +117,7 @@ def _choose_node(graph: FactorGraph, state: State, memory: Memory, cutoff: float
 
 @step
 def _branch(graph: FactorGraph, state: State, memory: Memory, node: int) -> None:
-    depth, low = memory.counts[DEPTH], np.int64(state.labelling[node])
+    depth, low = memory.counts[DEPTH], wide(state.labelling[node])
     high = low + 1
     if state.size[node] > SPLIT_ABOVE:
         costs, middle, passed = node_part(graph, state.costs, node), 0, 0
@@ -173,9 +167,7 @@ def _next_branch(graph: FactorGraph, state: State, memory: Memory, cutoff: float
     while counts[DEPTH] > 0 and not memory.path_bound[counts[DEPTH] - 1] < cutoff:
         counts[DEPTH] -= 1
     counts[BACKTRACKS] += 1
-    if counts[BACKTRACKS] > counts[DIVE_LENGTH] and counts[RECORDS] + 2 * counts[DEPTH] <= len(
-        memory.records
-    ):
+    if counts[BACKTRACKS] > counts[DIVE_LENGTH] and counts[RECORDS] + 2 * counts[DEPTH] <= len(memory.records):
         _spill(memory, cutoff)
     first_to_apply = 0
     if counts[DEPTH] > 0:
@@ -234,8 +226,6 @@ def _load_path(memory: Memory) -> None:
     counts[REPLAYED] += 5
     counts[DIVED] = 0
     counts[DIVE_LENGTH] = (
-        counts[DIVE_LENGTH] * 2
-        if 20 * counts[REPLAYED] > counts[VISITED]
-        else max(4, counts[DIVE_LENGTH] * 3 // 4)
+        counts[DIVE_LENGTH] * 2 if 20 * counts[REPLAYED] > counts[VISITED] else max(4, counts[DIVE_LENGTH] * 3 // 4)
     )
     counts[DIVE_LENGTH] = min(counts[DIVE_LENGTH], 2**14)

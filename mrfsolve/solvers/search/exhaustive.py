@@ -30,9 +30,7 @@ def solve(monitor: Monitor) -> None:
     graph = monitor.model.flat
     nodes, digits = len(graph.labels), np.log10(graph.labels).sum()
     if digits > MAX_DIGITS:
-        raise SolverDeclined(
-            f"the model has about 10^{digits:.0f} labellings, and the limit is 10^{MAX_DIGITS}"
-        )
+        raise SolverDeclined(f"the model has about 10^{digits:.0f} labellings, and the limit is 10^{MAX_DIGITS}")
     last = reduce_rows(np.maximum, graph.scope, graph.scope_start)
     state = Enumeration(
         completed_start=starts_of(np.bincount(last, minlength=nodes)),

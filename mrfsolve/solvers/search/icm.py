@@ -49,9 +49,7 @@ class Descent:
 
 
 @kernel
-def _sweep(
-    graph: FactorGraph, labelling: Array, unsettled: Array, start: int, stop: int, costs: Array
-) -> int:
+def _sweep(graph: FactorGraph, labelling: Array, unsettled: Array, start: int, stop: int, costs: Array) -> int:
     changes = 0
     for node in range(start, stop):
         if not unsettled[node]:

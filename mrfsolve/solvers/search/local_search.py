@@ -60,9 +60,7 @@ class LocalSearch:
                 allowed += 4 * self._neighbourhoods.work
             self.work += self._neighbourhoods.work
             yield self._neighbourhoods.work
-        self._region_share = float(
-            np.clip(self._region_share * (2 if self._monitor.energy < before else 0.8), 0.15, 4)
-        )
+        self._region_share = float(np.clip(self._region_share * (2 if self._monitor.energy < before else 0.8), 0.15, 4))
 
     def _anneal(self) -> Iterator[float]:
         monitor, annealer = self._monitor, self.annealer

@@ -47,20 +47,15 @@ class Neighbourhoods:
         keep = flags_for(self._monitor.model, labelling)
         places = row_members(graph.label_start, region)
         keep[places] |= (
-            self._generator.random(len(places)) * np.repeat(graph.labels[region], graph.labels[region])
-            < MOST_LABELS
+            self._generator.random(len(places)) * np.repeat(graph.labels[region], graph.labels[region]) < MOST_LABELS
         )
         improved, left_over = self._best_within(labelling, region, keep, clique_limit)
         self._region_size = (
-            min(len(labelling), self._region_size * 1.1 + 1)
-            if left_over == 0
-            else max(2.0, self._region_size / 1.1)
+            min(len(labelling), self._region_size * 1.1 + 1) if left_over == 0 else max(2.0, self._region_size / 1.1)
         )
         return improved
 
-    def _best_within(
-        self, labelling: Array, region: Array, keep: Array, clique_limit: float
-    ) -> tuple[Array, int]:
+    def _best_within(self, labelling: Array, region: Array, keep: Array, clique_limit: float) -> tuple[Array, int]:
         """Also returns how many nodes were too wide to free."""
         monitor, graph = self._monitor, self._graph
         self.work = OVERHEAD + 10 * len(graph.unary)
@@ -73,9 +68,7 @@ class Neighbourhoods:
         # Ties are broken at random, so that the search drifts across plateaus.
         jitter = self._generator.random(len(inner.unary)) * 1e-9 * monitor.scale.typical_range
         inner = inner._replace(unary=frozen(inner.unary + jitter))
-        ordering = order_by(
-            inner, min_fill_rule(len(inner.labels), math.log(clique_limit)), monitor.should_stop
-        )
+        ordering = order_by(inner, min_fill_rule(len(inner.labels), math.log(clique_limit)), monitor.should_stop)
         self.work += 200 * len(factors) + 5 * ordering.steps + 3 * ordering.work
         if not monitor.run.fits(memory_of(inner, ordering, 1)):
             return labelling, ordering.left_over

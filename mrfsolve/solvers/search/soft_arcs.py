@@ -51,9 +51,7 @@ def remove_label(graph: FactorGraph, state: State, node: int, label: int) -> Non
 
 
 @step
-def sweep(
-    graph: FactorGraph, state: State, sweeping: Sweeping, forwards: bool, cutoff: float
-) -> tuple[bool, int]:
+def sweep(graph: FactorGraph, state: State, sweeping: Sweeping, forwards: bool, cutoff: float) -> tuple[bool, int]:
     """One pass of reweighted messages. False if the bound reaches the cutoff. Also returns the work."""
     nodes, work = len(state.size), len(state.size)
     behind, ahead = (
@@ -108,9 +106,7 @@ def _look_up(graph: FactorGraph, state: State, slot: int, message: Array) -> Non
             others += state.moved[graph.message_start[other] + state.labelling[graph.scope[other]]]
     first = entry_of(graph, factor, state.labelling) - graph.stride[slot] * state.labelling[graph.scope[slot]]
     for label in range(len(message)):
-        message[label] = (
-            others + graph.weight[factor] * graph.terms.values[first + graph.stride[slot] * label]
-        )
+        message[label] = others + graph.weight[factor] * graph.terms.values[first + graph.stride[slot] * label]
 
 
 @step

@@ -74,20 +74,13 @@ def _drop_worse_than(
             losses[label] += max(-least[label], 0.0)
     dropped = False
     for label in range(len(own)):
-        if (
-            own[label]
-            and label != rival
-            and losses[label] * (1 + margin) <= gains[label]
-            and losses[label] < np.inf
-        ):
+        if own[label] and label != rival and losses[label] * (1 + margin) <= gains[label] and losses[label] < np.inf:
             own[label], dropped = False, True
     return dropped
 
 
 @step
-def _least_differences(
-    graph: FactorGraph, slot: int, rival: int, alive: Array, digits: Array, least: Array
-) -> None:
+def _least_differences(graph: FactorGraph, slot: int, rival: int, alive: Array, digits: Array, least: Array) -> None:
     factor, stride, values = graph.factor_of[slot], graph.stride[slot], graph.terms.values
     first, weight = graph.scope_start[factor], graph.weight[factor]
     fill(least, np.inf)
@@ -95,9 +88,7 @@ def _least_differences(
     while more:
         is_possible = True
         for other in range(first, graph.scope_start[factor + 1]):
-            is_possible &= (
-                other == slot or alive[graph.label_start[graph.scope[other]] + digits[other - first]]
-            )
+            is_possible &= other == slot or alive[graph.label_start[graph.scope[other]] + digits[other - first]]
         for label in range(len(least) if is_possible else 0):
             # Where both are forbidden this is NaN, which rightly counts for nothing.
             difference = weight * (values[entry + stride * label] - values[entry + stride * rival])

@@ -19,9 +19,7 @@ def find_followers(graph: FactorGraph) -> Followers | None:
     nodes = np.flatnonzero(leader_slot >= 0)
     if len(nodes) == 0:
         return None
-    return Followers(
-        nodes, graph.scope[leader_slot[nodes]], maps[row_members(graph.message_start, leader_slot[nodes])]
-    )
+    return Followers(nodes, graph.scope[leader_slot[nodes]], maps[row_members(graph.message_start, leader_slot[nodes])])
 
 
 @kernel

@@ -38,9 +38,7 @@ def without_fringe(monitor: Monitor, degree: int = 2, size: int = LARGEST_CLIQUE
     """None if there is no fringe. Every node must have two labels or more."""
     graph = monitor.model.flat
     degrees = np.diff(graph.slot_start)
-    if degrees.min(initial=99) > degree or (
-        degrees.mean() > DENSE_DEGREE and np.mean(degrees <= degree) < 0.1
-    ):
+    if degrees.min(initial=99) > degree or (degrees.mean() > DENSE_DEGREE and np.mean(degrees <= degree) < 0.1):
         return None
     rule = min_fill_rule(len(degrees), math.log(size) + 1e-6)._replace(degree_limit=degree)
     ordering = order_by(graph, rule, monitor.should_stop)
@@ -64,9 +62,7 @@ def _remainder(model: Model, buckets: Buckets, nodes: Array) -> Model:
     scope = np.searchsorted(nodes, scope)
     start = starts_of(np.append(np.diff(graph.scope_start)[factors], np.diff(cliques.separator_start)[loose]))
     labels, terms = graph.labels[nodes], graph.terms
-    messages = buckets.tables.store[
-        spans(buckets.tables.origin[buckets.messages[loose]], buckets.sizes[loose])
-    ]
+    messages = buckets.tables.store[spans(buckets.tables.origin[buckets.messages[loose]], buckets.sizes[loose])]
     tables = Tables(
         np.append(terms.values, messages),
         starts_of(np.append(np.diff(terms.start), buckets.sizes[loose])),
@@ -76,8 +72,6 @@ def _remainder(model: Model, buckets: Buckets, nodes: Array) -> Model:
         ),
     )
     table = np.append(graph.term[factors], len(terms.form) + np.arange(len(loose)))
-    rest = assemble(
-        labels, Factors(start, scope, table, np.append(graph.weight[factors], np.ones(len(loose)))), tables
-    )
+    rest = assemble(labels, Factors(start, scope, table, np.append(graph.weight[factors], np.ones(len(loose)))), tables)
     unary = rest.unary + graph.unary[row_members(graph.label_start, nodes)]
     return replace(rest, unary=frozen(unary), constant=rest.constant + model.constant)

@@ -51,27 +51,21 @@ def labels_within_reach(dual: Dual) -> Array:
     monitor = dual.monitor
     if monitor.labelling is None or not np.isfinite(dual.report_bound()):
         return np.ones(len(dual.graph.unary), bool)
-    lower = (
-        dual.value - 3 * dual.error + dual.reduced_costs(dual.moved, monitor.model.node_count) * (1 - 1e-12)
-    )
+    lower = dual.value - 3 * dual.error + dual.reduced_costs(dual.moved, monitor.model.node_count) * (1 - 1e-12)
     beaten = monitor.energy + float(monitor.scale.rounding(monitor.energy, additions=2))
     return (lower < beaten) | flags_for(monitor.model, monitor.labelling)
 
 
 def _with_fewer_labels(monitor: Monitor, dual: Dual | None) -> Restriction | None:
     graph = monitor.model.flat
-    alive = supported_labels(
-        graph, np.ones(len(graph.unary), bool) if dual is None else labels_within_reach(dual)
-    )
+    alive = supported_labels(graph, np.ones(len(graph.unary), bool) if dual is None else labels_within_reach(dual))
     if alive is None:
         monitor.raise_bound(np.inf, 0.0)
         return None
     if np.mean(alive) < 0.5:  # dead ends are quicker to find in the smaller model, next round
         return restrict(monitor.model, alive)
     best = monitor.labelling
-    labelling = (
-        least_labels(graph.labels, np.where(alive, graph.unary, np.inf)) if best is None else best.copy()
-    )
+    labelling = least_labels(graph.labels, np.where(alive, graph.unary, np.inf)) if best is None else best.copy()
     drop_dead_ends(monitor, alive, labelling)
     if alive.all():
         return None
@@ -89,6 +83,6 @@ def _without_persistent(monitor: Monitor) -> Restriction | None:
     if model.uniform_labels != 2 or not model.factors.is_pairwise or model.node_count < ROOF_FROM:
         return None
     roof = Roof(monitor)
-    if not roof.is_solved or (roof.labels() < 0).all():
+    if not roof.is_solved or (roof.labels() < 0).all() or roof.doubt > 1e-9 * monitor.scale.typical_range:
         return None
     return restrict(model, flags_for(model, roof.labels())).lowered(roof.doubt)

@@ -1,0 +1,69 @@
+"""Small problems that between them reach every kernel, for the types that arrays usually have."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.kernels import sized_for
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.session import Session
+from mrfsolve.solvers.solving import solve
+from mrfsolve.solvers.table import SOLVERS
+
+Exercise = tuple[str, Callable[[], object]]
+
+
+def exercises(general_models: list[Model]) -> Iterator[Exercise]:
+    for solver in SOLVERS:
+        yield solver, partial(_solve_all, general_models, solver)
+    generator = np.random.default_rng(0)
+    signs = generator.choice([-1.0, 1.0], (2, 24, 24)) * generator.random((2, 24, 24))
+    glass = Model.from_lattice(generator.random((24, 24, 2)) / 10, 1 - np.eye(2), [(0, 1), (1, 0)], signs)
+    yield "hard models", partial(_solve_all, [glass], "auto", "mplp", "qpbo", seconds=2)
+    for dtype in (np.int32, np.float32, np.float64):
+        yield f"{np.dtype(dtype).name} images", partial(_solve_images, dtype)
+    yield "other lattices", _solve_other_lattices
+
+
+def _solve_all(models: list[Model], *solvers: str, seconds: float = 0.3) -> None:
+    for model, solver, mode in itertools.product(models, solvers, ("auto", "exact")):
+        with sized_for(math.inf), suppress(SolverDeclined):
+            _ = solve(model, solver, time_limit=seconds, min_marginals=mode).min_marginals
+
+
+def _costs(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    return (20 * np.random.default_rng(0).random(shape)).astype(dtype)
+
+
+def _solve_images(dtype: type) -> None:
+    weights = _costs((64, 63), dtype), _costs((63, 64), dtype)
+    binary, many = (
+        Model.from_grid(_costs((64, 64, labels), dtype), 1 - np.eye(labels), *weights) for labels in (2, 16)
+    )
+    _solve_all([binary, many], "auto")
+    edges = np.random.default_rng(0).permuted(np.tile(np.arange(4096), (2, 1)), axis=1).T
+    edges = np.concatenate([edges, edges[:, ::-1] // [1, 2], edges // [1, 3]])
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    _solve_all(
+        [Model.from_arrays(_costs((4096, labels), dtype), edges, 1 - np.eye(labels)) for labels in (2, 16)], "auto"
+    )
+    with sized_for(math.inf):
+        session = Session(binary)
+        session.solve()
+        session.fix(1, [0])
+        session.solve()
+
+
+def _solve_other_lattices() -> None:
+    """Binary, with 8, 6 and 26 neighbours."""
+    for shape, reach in (((64, 64), 2), ((16, 16, 16), 1), ((16, 16, 16), 3)):
+        moves = itertools.product((-1, 0, 1), repeat=len(shape))
+        offsets = [move for move in moves if move > (0,) * len(shape) and np.abs(move).sum() <= reach]
+        model = Model.from_lattice(_costs((*shape, 2), np.int32), 1 - np.eye(2), offsets)
+        with sized_for(math.inf):
+            solve(model, min_marginals="none")

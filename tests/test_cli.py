@@ -1,0 +1,161 @@
+import csv
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import mrfsolve
+from mrfsolve.cli.main import main
+from mrfsolve.solvers.table import SOLVERS
+
+CHAIN_MIN_MARGINALS = [[15, 13], [13, 15], [13, 16], [16, 13]]
+
+
+def run(*arguments, stdin=None):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+
+def rows_of(*arguments, **more):
+    return [
+        json.loads(line, parse_constant=pytest.fail)
+        for line in run(*arguments, "--format", "json", **more).stdout.splitlines()
+    ]
+
+
+@pytest.fixture
+def hard_model(tmp_path):
+    generator = np.random.default_rng(0)
+    edges = np.array([(first, second) for first in range(150) for second in range(first)])
+    weights = generator.normal(size=len(edges))
+    np.savez(tmp_path / "hard.npz", unary=np.zeros((150, 2)), edges=edges, pairwise=np.eye(2), weights=weights)
+    return tmp_path / "hard.npz"
+
+
+def test_the_table_shows_the_answer(problems):
+    lines = [line.split() for line in run("solve", problems / "chain.uai").stdout.splitlines()]
+    for expected in (
+        "status optimal",
+        "energy 13",
+        "bound 13",
+        "labelling 1 0 0 1",
+        "solver tree: it has no cycles",
+        "2 0 13 16",
+    ):
+        assert expected.split() in lines
+
+
+def test_a_json_row_has_every_documented_field(problems):
+    (row,) = rows_of("solve", problems / "chain.yaml")
+    assert row["min_marginals"] == {"exact": True, "lower": CHAIN_MIN_MARGINALS, "upper": CHAIN_MIN_MARGINALS}
+    assert (row["labelling"], row["energy"], row["gap"], row["assignment"]["a"]) == ([1, 0, 0, 1], 13, 0, 1)
+    fields = "problem status solver lower_bound seconds relative_gap reason requested_solver stopped_by iterations"
+    assert {*fields.split(), "read_seconds", "seconds_to_best", "evidence", "seed", "threads", "version"} <= row.keys()
+
+
+def test_csv_and_uai_results_can_be_read_back_as_a_start(problems, tmp_path):
+    assert run("solve", problems / "chain.uai", "--format", "uai").stdout == "MPE\n4 1 0 0 1\n"
+    for format in ("csv", "uai", "json"):
+        run("solve", problems / "spin-glass.yaml", "--format", format, "--output", tmp_path / format)
+        (row,) = rows_of("solve", problems / "spin-glass.yaml", "--start", tmp_path / format, "--time-limit", 0)
+        assert row["energy"] == -25
+
+
+def test_per_label_rows_keep_names_as_text(tmp_path):
+    (tmp_path / "a.yaml").write_text("nodes:\n  '=1+1': {labels: ['[red]x', '@y'], unary: [1, 2]}")
+    rows = list(csv.reader(run("solve", tmp_path / "a.yaml", "--per-label").stdout.splitlines()))
+    assert [row[1:] for row in rows[1:]] == [["'=1+1", "[red]x", "1", "1", "1"], ["'=1+1", "'@y", "0", "2", "2"]]
+    assert "[red]x" in run("solve", tmp_path / "a.yaml").stdout
+
+
+def test_evidence_is_reported_overridden_and_ignored(problems):
+    path = problems / "hidden-markov.uai"
+    (row,) = rows_of("solve", path, "--fix", "5=0", "--fix", "0=1")
+    assert row["evidence"] == {"file": f"{path}.evid", "observed": {"3": 0, "4": 1, "5": 0, "0": 1}}
+    assert row["min_marginals"]["lower"][0][0] == "inf"
+    assert rows_of("solve", path, "--no-evidence")[0]["evidence"] is None
+
+
+def test_standard_input_is_read(problems):
+    for name in ("chain.uai", "chain.yaml"):
+        assert rows_of("solve", "-", stdin=(problems / name).read_bytes())[0]["energy"] == 13
+
+
+def test_best_lists_labellings_in_order(problems):
+    (row,) = rows_of("solve", problems / "chain.yaml", "--best", 4)
+    assert [entry["energy"] for entry in row["best"]] == [13, 15, 15, 16]
+
+
+def test_exit_statuses(problems, tmp_path):
+    timetable = problems / "timetable.yaml"
+    missing, declined = run("solve", tmp_path / "none.uai"), run("solve", timetable, "--solver", "tree")
+    assert (missing.exit_code, missing.stdout, missing.stderr) == (
+        1,
+        "",
+        f"mrfsolve: {tmp_path}/none.uai: no such file or directory\n",
+    )
+    assert declined.exit_code == 1 and "tree does not apply: the model has 2 independent cycles" in declined.stderr
+    assert run("solve", timetable, "--solver", "guess").exit_code == 2
+    assert run("solve", timetable, "--fix", "algebra=noon", "--fix", "biology=noon").exit_code == 3
+    assert run("solve", timetable, "--time-limit", 0).exit_code == 4
+    assert [row["status"] for row in rows_of("solve", tmp_path / "none.uai", timetable)] == ["error", "optimal"]
+
+
+def test_compare_runs_every_solver_on_the_bundled_problems():
+    rows = rows_of("compare", "--all-solvers")
+    assert len(rows) == 12 * len(SOLVERS)
+    optima = {row["problem"]: row["energy"] for row in rows if row["solver"] == "exhaustive"}
+    for row in rows:
+        assert row["reason"] if row["status"] == "skipped" else float(row["lower_bound"]) <= optima[row["problem"]]
+        assert row["status"] != "optimal" or row["energy"] == pytest.approx(optima[row["problem"]])
+    assert "skipped: the model has 1 independent cycle" in run("compare", "--solver", "tree", "--solver", "lp").stdout
+
+
+def test_examples_copies_but_never_overwrites(tmp_path):
+    assert run("examples", tmp_path / "p").exit_code == 0
+    (tmp_path / "p" / "chain.uai").write_text("mine")
+    assert run("examples", tmp_path / "p").exit_code == 1 and (tmp_path / "p" / "chain.uai").read_text() == "mine"
+
+
+def test_solvers_and_version():
+    assert all(name in run("solvers").stdout for name in SOLVERS)
+    assert run("--version").stdout == f"mrfsolve {mrfsolve.__version__}\n"
+
+
+def test_a_large_model_is_abridged(hard_model):
+    assert "16 of 150 nodes shown" in run("solve", hard_model, "--solver", "icm").stdout
+
+
+def test_the_junction_tree_says_what_it_would_need():
+    edges = [(first, second) for first in range(40) for second in range(first)]
+    with pytest.raises(mrfsolve.SolverDeclined, match=r"width 39 it would need 8 TB"):
+        mrfsolve.solve(mrfsolve.Model.from_arrays(np.zeros((40, 2)), edges, np.eye(2)), "junction-tree")
+
+
+@pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "numpy"), (["solve", "chain.uai"], "numba")])
+def test_small_jobs_import_nothing_heavy(problems, arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "mrfsolve", *arguments]
+    imported = subprocess.run(command, cwd=problems, capture_output=True, text=True, check=True).stderr
+    assert "click" in imported and unwanted not in imported
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_still_prints_the_best_answer(problems, hard_model, sent, status):
+    command = [sys.executable, "-m", "mrfsolve", "solve", problems / "chain.uai", hard_model, "--format", "json"]
+    mrfsolve.solve(mrfsolve.read(hard_model), time_limit=0.5)  # so that the signal does not land in the compiler
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        process.stdout.readline()
+        time.sleep(3)
+        process.send_signal(sent)
+        row = json.loads(process.stdout.read())
+    assert (process.returncode, row["stopped_by"], row["status"]) == (status, "interrupt", "feasible")
+    assert -math.inf < row["lower_bound"] < row["energy"]
