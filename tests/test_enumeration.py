@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import assert_true_claims, cases
+from oracle import COSTS, assert_true_claims, cases
 
 from mrfsolve import SolverDeclined, solve
 from mrfsolve.kernels import sized_for
@@ -14,11 +14,12 @@ from mrfsolve.solvers import closing
 from mrfsolve.solvers.auto import easy
 from mrfsolve.solvers.table import EXACT, SOLVERS
 
-# The shapes of model that each exact solver must accept, and then prove.
+# The models that each exact solver must accept, and then prove.
 PROVES = {
-    "tree": ("tree",),
-    "graph-cut": ("submodular", "convex"),
-    **dict.fromkeys(["auto", "exhaustive", "junction-tree", "cutset", "branch-and-bound"]),
+    "tree": cases(["tree"]),
+    # Layers split each table into sums, whose rounding can hide a proof if the optimum itself pays 1e18.
+    "graph-cut": cases(["submodular"]) | cases(["convex"], [kind for kind in COSTS if kind != "huge"]),
+    **dict.fromkeys(["auto", "exhaustive", "junction-tree", "cutset", "branch-and-bound"], cases()),
 }
 
 
@@ -40,7 +41,7 @@ def test_nothing_false_is_claimed(compiled, solver, case, iterations):
 @pytest.mark.parametrize("solver", PROVES)
 @given(data=st.data())
 def test_exact_solvers_prove_the_optimum_and_the_min_marginals(compiled, solver, data):
-    case = data.draw(cases(PROVES[solver]) if PROVES[solver] else cases())
+    case = data.draw(PROVES[solver])
     result = solve(case.model, solver, fixed=case.fixed)
     assert result.status == ("optimal" if case.energies.min() < math.inf else "infeasible")
     assert_true_claims(case, result)

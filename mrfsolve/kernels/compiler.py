@@ -113,6 +113,7 @@ def _locked(folder: str | None, name: str) -> Iterator[None]:
 
 class _Announcer(event.Listener):
     def on_start(self, _: Any) -> None:
+        compilation.has_compiled = True
         compilation.announce()
 
     def on_end(self, _: Any) -> None:

@@ -32,6 +32,7 @@ class Compilation:
 
     def __init__(self) -> None:
         self.interpreted_work = 0.0
+        self.has_compiled = False  # rather than only loaded from the cache
         self.reuse = True  # a kernel that is already loaded runs compiled even for a tiny job
         self.announce: Callable[[], None] = lambda: None
         self._stopwatch: tuple[float, float | None] = (0.0, None)  # seconds banked, running since

@@ -21,13 +21,16 @@ from mrfsolve.solvers.parts import in_parts
 QUICK_WORK, SMALL_WORK = 1e6, 3e7
 WORK_PER_LABEL = 300  # that any other method would take on a large model
 WORK_PER_EXACT_LABEL = 500_000  # that a search for each label would take
+SMALL_FOREST = 20_000
 SMALL_MODEL = 50  # nodes; a cut would find their min-marginals no sooner
 
 
 def solve_if_easy(monitor: Monitor) -> bool:
     model, run = monitor.model, monitor.run
     walk = traverse(model.flat)
-    if not cycle_counts(model.flat, walk).any():
+    # A small forest that is only part of the work is eliminated like any other, which spares compiling `tree`.
+    suits_messages = (run.solver == "auto" and _is_whole(monitor)) or model.size > SMALL_FOREST
+    if suits_messages and not cycle_counts(model.flat, walk).any():
         run.solver, run.reason = "tree", "it has no cycles"
         solve_forest(monitor, walk, np.zeros(0, np.int64))
         return True
@@ -42,6 +45,10 @@ def solve_if_easy(monitor: Monitor) -> bool:
     run.solver, run.reason = "junction-tree", f"its treewidth is at most {ordering.width}"
     eliminate(monitor, ordering)
     return True
+
+
+def _is_whole(monitor: Monitor) -> bool:
+    return monitor.parent is None or (monitor.is_only_part and _is_whole(monitor.parent))
 
 
 def _allowed_work(monitor: Monitor) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfsolve.model.factors import table_sizes
 from mrfsolve.model.regularity import Rewriting
+from mrfsolve.solvers.ahead import compile_searches_ahead
 from mrfsolve.solvers.auto.easy import solve_if_easy, split_off_easy
 from mrfsolve.solvers.messages.ascent import ascent_steps
 from mrfsolve.solvers.messages.srmp import Srmp
@@ -65,6 +66,7 @@ def _hard_steps(monitor: Monitor, stage: Stage) -> Steps:
             "trws",
             "it is too wide to eliminate whole, so messages come first",
         )
+        compile_searches_ahead(monitor.run)
         dual = first_bounds(monitor)
         yield 20 * dual.work.sum()
     else:

@@ -7,6 +7,7 @@ from mrfsolve.errors import SolverDeclined
 from mrfsolve.model.model import Model
 from mrfsolve.model.regularity import has_one_term
 from mrfsolve.model.terms import TABLE
+from mrfsolve.solvers.ahead import compile_searches_ahead
 from mrfsolve.solvers.auto.combi import region_of, undecided_nodes
 from mrfsolve.solvers.auto.general import general_steps
 from mrfsolve.solvers.cuts.moves import Mover
@@ -41,6 +42,7 @@ class ImageSolver:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._trws = PairwiseTrws(monitor)
+        compile_searches_ahead(monitor.run)
         self._mover: Mover | None = None
         self._reviews_without_moves = 0
         self._margin = 2

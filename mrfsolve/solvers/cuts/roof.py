@@ -88,7 +88,7 @@ class Roof:
     def probe(self, node: int, label: int) -> Probe:
         """What follows if the node has this label."""
         cutter = self._cutter
-        with sized_for(self._work * 10):
+        with sized_for(self._work):
             rise = _hold(cutter.network, cutter.search, node, label, self._force)
             found = Probe(cutter.cost_after(self._gain - int(rise)) / 2, self.labels())
             _hold(cutter.network, cutter.search, node, label, -self._force)
@@ -98,7 +98,7 @@ class Roof:
         """Rother et al.'s QPBOI: hold undecided nodes at their labels in turn. The result is no worse."""
         network = Network(self._cutter.network.arcs, *map(np.copy, self._cutter.network[1:]))
         labelling = labelling.copy()
-        with sized_for(self._work * 10):
+        with sized_for(self._work):
             for part in np.array_split(order, math.ceil(self._work / 1e7)):
                 if self._monitor.should_stop():
                     break

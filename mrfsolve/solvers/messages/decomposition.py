@@ -24,7 +24,7 @@ PATIENCE = 10  # steps without a better bound, after which the target comes near
 
 def solve(monitor: Monitor) -> None:
     method = Decomposition(monitor)
-    with sized_for(50 * method.trees.forest.work.sum()):
+    with sized_for(20 * method.trees.forest.work.sum()):
         ascend(method, stall=1e-2, patience=64)
 
 

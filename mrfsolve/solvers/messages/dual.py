@@ -27,7 +27,7 @@ from mrfsolve.model.structure import traverse
 from mrfsolve.model.tabulation import full_tables
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.factor import clamp, message_to, message_work, pad_for
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.slices import slices_of
 

@@ -5,13 +5,14 @@ import numpy as np
 from mrfsolve.kernels import Array, step
 from mrfsolve.model.factors import FactorGraph, next_entry, slot_part, table_sizes
 from mrfsolve.model.terms import BANDED, TABLE
-from mrfsolve.solvers.messages.terms import MARGIN, Pad, fill_source, new_pad, send, term_between
+from mrfsolve.solvers.messages.pad import MARGIN, Pad, new_pad
+from mrfsolve.solvers.messages.terms import fill_source, send, term_between
 
 SCALAR_ENTRIES = 16  # up to here, filling vector lanes costs more than it saves
 
 
 def pad_for(graph: FactorGraph) -> Pad:
-    return new_pad(int(graph.labels.max(initial=1)))
+    return new_pad(int(graph.labels.max(initial=1)), graph.terms)
 
 
 def factor_work(graph: FactorGraph) -> Array:

@@ -16,7 +16,7 @@ from mrfsolve.solvers.messages.factor import (
     pad_for,
     subtract_message,
 )
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
 

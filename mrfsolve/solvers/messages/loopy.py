@@ -9,7 +9,7 @@ from mrfsolve.model.indexing import row_members
 from mrfsolve.solvers.messages.ascent import is_checkpoint
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.messages.factor import message_to, subtract_message
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 
 SETTLED = 1e-7  # the largest change in a message at convergence, as a share of a typical table's range
@@ -56,7 +56,7 @@ def solve(monitor: Monitor) -> None:
     settled = SETTLED * monitor.scale.typical_range
     best, progressed_at = (np.inf, np.inf), 0
     monitor.converged = False
-    with sized_for(100 * propagation.dual.work.sum()):
+    with sized_for(20 * propagation.dual.work.sum()):
         for iteration in monitor.iterate():
             change = propagation.iterate(backwards=iteration % 2 == 0)
             monitor.converged = bool(change <= settled)

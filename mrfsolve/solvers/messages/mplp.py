@@ -8,14 +8,14 @@ from mrfsolve.model.factors import FactorGraph, node_part, slot_part
 from mrfsolve.solvers.messages.ascent import ascend
 from mrfsolve.solvers.messages.dual import Dual, remaining_at
 from mrfsolve.solvers.messages.factor import factor_work, message_to
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.slices import slices_of
 
 
 def solve(monitor: Monitor) -> None:
     method = Mplp(monitor)
-    with sized_for(30 * method.work.sum()):
+    with sized_for(20 * method.work.sum()):
         ascend(method)
 
 

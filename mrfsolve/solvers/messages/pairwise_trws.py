@@ -13,7 +13,8 @@ from mrfsolve.model.indexing import frozen
 from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
-from mrfsolve.solvers.messages.terms import new_pad, term_between
+from mrfsolve.solvers.messages.pad import new_pad
+from mrfsolve.solvers.messages.terms import term_between
 from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, REGRET, SLACK, Desk, Field, Pass, sweep_strip
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
@@ -156,7 +157,7 @@ def _new_desk(model: Model, dtype: type) -> Desk:
     with np.errstate(over="ignore"):
         values: Array = np.concatenate([found.values, transposed], axis=None).astype(dtype)
     term = found._replace(values=frozen(values))
-    return Desk(new_pad(labels, dtype), aligned_zeros(labels + 2 * LANES, dtype), term, transposed.size)
+    return Desk(new_pad(labels, model.terms, dtype), aligned_zeros(labels + 2 * LANES, dtype), term, transposed.size)
 
 
 def _rows_of(model: Model) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from mrfsolve.model.factors import FactorGraph, slot_part, slots_of
 from mrfsolve.model.indexing import reduce_rows
 from mrfsolve.solvers.messages.dual import Dual, remaining_at
 from mrfsolve.solvers.messages.factor import message_to
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 
 

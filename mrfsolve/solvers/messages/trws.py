@@ -16,5 +16,5 @@ def solve(monitor: Monitor) -> None:
             return
     with condensed(monitor) as part:
         method = Srmp(part)
-        with sized_for(30 * method.work.sum()):
+        with sized_for(20 * method.work.sum()):
             ascend(method)

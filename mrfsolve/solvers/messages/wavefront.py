@@ -27,7 +27,8 @@ from mrfsolve.kernels.machine import (
     yield_core,
 )
 from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, leads_on
-from mrfsolve.solvers.messages.terms import MARGIN, Pad, Term, moved, send
+from mrfsolve.solvers.messages.pad import MARGIN, Pad
+from mrfsolve.solvers.messages.terms import Term, moved, send
 
 COUNTER_SPACING = 16  # keeps each strip's progress on a cache line of its own
 SLACK, REGRET = range(2)

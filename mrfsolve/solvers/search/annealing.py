@@ -86,7 +86,7 @@ class Annealer:
         )
         done = 0
         while done < len(temperatures):
-            with sized_for(self.sweep_work * len(temperatures)):
+            with sized_for(self.sweep_work * len(temperatures) / 4):
                 if done == 0:
                     _begin(self._graph, chain)
                 done, work = _sweeps(self._graph, self._influences, chain, temperatures, done, SLICE // 2)

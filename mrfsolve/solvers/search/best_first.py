@@ -92,7 +92,7 @@ class BestFirst:
         floats = np.split(memory.floats[0], np.cumsum([3, labels, moved]))
         self.state = State(*floats, *np.split(memory.integers[0], [nodes, 2 * nodes]))
         self._sweeping = Sweeping(*slot_directions(graph), pad_for(graph))
-        self._work = 50 * message_work(graph).sum()
+        self._work = 20 * message_work(graph).sum()
         self.span = 2 * span or monitor.useful_range
         self._begin(monitor)
         self._root = memory.floats[0].copy(), memory.integers[0].copy()

@@ -12,7 +12,7 @@ from mrfsolve.kernels import Array, step
 from mrfsolve.kernels.arithmetic import EPSILON, least
 from mrfsolve.model.factors import FactorGraph, entry_of, node_part, slot_part, slots_of
 from mrfsolve.solvers.messages.factor import message_to
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 
 BOUND, ERROR, SPAN = range(3)
 SETTLED = -1

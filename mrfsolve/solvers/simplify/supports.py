@@ -8,7 +8,7 @@ from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.model.factors import FactorGraph, slots_of
 from mrfsolve.model.indexing import reduce_rows, row_members
 from mrfsolve.solvers.messages.factor import message_to, pad_for
-from mrfsolve.solvers.messages.terms import Pad
+from mrfsolve.solvers.messages.pad import Pad
 
 
 class Domains(NamedTuple):

@@ -1,0 +1,43 @@
+"""One thread's room for one message."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.kernels.machine import LANES, aligned_zeros
+from mrfsolve.model.limits import MAX_ARITY
+from mrfsolve.model.terms import LINEAR, QUADRATIC, Terms
+
+MARGIN = LANES  # also the widest band that is slid across
+
+
+class Envelope(NamedTuple):
+    """Room for the distance transforms."""
+
+    apexes: Array  # the labels whose parabolas form the lower envelope
+    crossings: Array  # where each of them becomes the lowest
+    counting: Array  # 0, 1, 2, ...
+
+
+class NoEnvelope(NamedTuple):
+    """For a model without wide formulas, whose kernels then compile much sooner."""
+
+    unused: int = 0
+
+
+class Pad(NamedTuple):
+    source: Array  # label i is at MARGIN + i, with MARGIN entries of inf on each side; the last block is spare
+    target: Array  # entries beyond the last label mean nothing
+    digits: Array  # (MAX_ARITY,) zeros between uses
+    envelope: Any
+
+
+def new_pad(labels: int, terms: Terms, dtype: Any = np.float64) -> Pad:
+    source = aligned_zeros(labels + 2 * MARGIN + 3 * LANES, dtype)
+    source[:] = np.inf
+    spare = labels + 2 * LANES  # also keeps two threads' pads off one cache line
+    envelope: Envelope | NoEnvelope = NoEnvelope()
+    if labels > MARGIN and (((terms.form == LINEAR) | (terms.form == QUADRATIC)) & (terms.radius > MARGIN)).any():
+        envelope = Envelope(np.zeros(spare, np.int64), np.zeros(spare), np.arange(spare, dtype=dtype))
+    return Pad(source, aligned_zeros(spare, dtype), np.zeros(MAX_ARITY, np.int64), envelope)
