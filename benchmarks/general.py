@@ -32,7 +32,8 @@ def _peer(path, setting, seconds, fixed):
     problem.Read(path)
     read = time.perf_counter() - started
     if fixed:
-        problem.Assign(*fixed)
+        node, label, labels = fixed
+        problem.AddFunction([node], [1000 * (other != label) for other in range(labels)])
     found = problem.Solve(timeLimit=seconds) if seconds else None
     taken = time.perf_counter() - started
     is_proved = bool(found) and setting != "vns" and problem.Limit is None and taken < seconds
@@ -138,7 +139,7 @@ def min_marginals():
         times = []
         for index in np.random.default_rng(0).permutation(len(labels))[:30]:
             node, label = labels[index]
-            answer = toulbar2(path, "default", 60, [node, label])
+            answer = toulbar2(path, "default", 60, [node, label, int(model.labels[node])])
             assert abs(energy_of(model, answer) - found.upper[node][label]) < ROUNDING
             times.append(answer["seconds"])
         peer = np.mean(times) * len(labels)

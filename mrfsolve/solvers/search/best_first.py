@@ -19,17 +19,18 @@ from mrfsolve.solvers.search.best_first_kernel import DEPTH, IS_DIVING, Memory, 
 from mrfsolve.solvers.search.soft_arcs import BOUND, ERROR, SPAN, State, Sweeping
 
 MOST_RECORDS = 2**20
-HOPES = (1 / 16, 1 / 4, 1)  # shares of the gap
+HOPES = (1 / 16, 1 / 4)  # shares of the gap
 RESTART_GAP = 0.6
 ROOT_GAIN = 0.001  # the root is swept while a sweep closes this share of the gap
-HOPE_WORK = 30  # times the root's
+HOPE_WORK, FIRST_RUN = 30, 60  # times the root's work
+RESTART_GROWTH = 3
 FRAME_BYTES = 2**27
 
 
 def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
-    """Begin again from the root whenever a much better labelling is known: sweeps stop when they gain little
-    beside the gap, so a smaller gap gives a better root."""
-    search = BestFirst(monitor)
+    """Begin again from the root when a much better labelling is known, since a smaller gap gives a better root;
+    and after ever longer runs, since the failures seen by then show which nodes to branch on first."""
+    search, runs = BestFirst(monitor), 0
     while not monitor.is_proved:
         if monitor.useful_range < 1e-4 * search.span:  # states carry the rounding error of their own scale
             search = BestFirst(monitor)
@@ -40,27 +41,29 @@ def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
             return
         root, gap = search.bound, cutoff - search.bound
         # A hopeful cutoff prunes hard: the search soon fails, raising the bound, or finds a good labelling.
-        for share in HOPES:
-            hope, spent = root + share * gap, 0.0
-            if hope <= monitor.bound and share < 1:
-                continue
-            search.restart()
-            while not search.is_exhausted and (
-                share == 1 or spent < HOPE_WORK * search.root_work or monitor.cutoff < hope
-            ):
-                if share == 1 and monitor.cutoff - root < RESTART_GAP * gap:
-                    break
-                cutoff = min(monitor.cutoff, hope if share < 1 else math.inf)
-                labelling, work = search.advance(cutoff)
-                if labelling is not None:
-                    monitor.offer(labelling)
-                monitor.raise_bound(min(search.bound, cutoff, monitor.cutoff), 0.0)
-                spent += work
-                yield work
-            if search.is_exhausted and (cutoff < hope or share == 1):
+        for hope in (root + share * gap for share in HOPES):
+            if monitor.bound < hope < monitor.cutoff:
+                yield from _run(monitor, search, hope, HOPE_WORK * search.root_work, -math.inf)
+                if search.is_exhausted and monitor.cutoff <= hope:
+                    return
+        while monitor.cutoff >= (stale := root + RESTART_GAP * gap):
+            yield from _run(monitor, search, math.inf, FIRST_RUN * RESTART_GROWTH**runs * search.root_work, stale)
+            if search.is_exhausted:
                 return
-            if not search.is_exhausted and monitor.cutoff - root < RESTART_GAP * gap:
-                break
+            runs += monitor.cutoff >= stale
+
+
+def _run(monitor: Monitor, search: "BestFirst", hope: float, allowed: float, stale: float) -> Iterator[float]:
+    """Search from the root until the work allowed is done, or the monitor's cutoff falls below `stale`."""
+    search.restart()
+    while not search.is_exhausted and allowed > 0 and monitor.cutoff >= stale:
+        cutoff = min(monitor.cutoff, hope)
+        labelling, work = search.advance(cutoff)
+        if labelling is not None:
+            monitor.offer(labelling)
+        monitor.raise_bound(min(search.bound, cutoff, monitor.cutoff), 0.0)
+        allowed -= work
+        yield work
 
 
 class BestFirst:
