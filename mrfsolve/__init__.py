@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mrfsolve.solvers.result import Interrupted, MinMarginals, Result
     from mrfsolve.solvers.session import Session
     from mrfsolve.solvers.solving import solve
+    from mrfsolve.solvers.sums.marginals import Marginals, marginals
 
 # Imported on first use, so that `mrfsolve --help` does not wait for numpy.
 _HOMES = {
@@ -22,6 +23,8 @@ _HOMES = {
     "Options": "solvers.options",
     "Result": "solvers.result",
     "Session": "solvers.session",
+    "Marginals": "solvers.sums.marginals",
+    "marginals": "solvers.sums.marginals",
     "read": "formats.reading",
     "solve": "solvers.solving",
 }
@@ -29,6 +32,7 @@ _HOMES = {
 __all__ = [
     "InputError",
     "Interrupted",
+    "Marginals",
     "MinMarginals",
     "Model",
     "MrfError",
@@ -37,6 +41,7 @@ __all__ = [
     "Session",
     "SolverDeclined",
     "__version__",
+    "marginals",
     "read",
     "solve",
 ]

@@ -2,6 +2,7 @@ import csv
 import json
 import math
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import mrfsolve
 from mrfsolve.cli.main import main
 from mrfsolve.solvers.table import SOLVERS
 
+CHAIN_ENERGIES = [18, 15, 27, 20, 22, 19, 27, 20, 16, 13, 25, 18, 18, 15, 23, 16]
 CHAIN_MIN_MARGINALS = [[15, 13], [13, 15], [13, 16], [16, 13]]
 
 
@@ -159,3 +161,38 @@ def test_a_signal_still_prints_the_best_answer(problems, hard_model, sent, statu
         row = json.loads(process.stdout.read())
     assert (process.returncode, row["stopped_by"], row["status"]) == (status, "interrupt", "feasible")
     assert -math.inf < row["lower_bound"] < row["energy"]
+
+
+def test_marginals_in_every_format(problems):
+    path, log_z = problems / "chain.yaml", math.log(np.exp(-np.array(CHAIN_ENERGIES)).sum())
+    (row,) = rows_of("marginals", path, "--samples", 3, "--factors")
+    assert row["exact"] and row["log_z"] == pytest.approx(log_z) == row["log10_z"] * math.log(10)
+    assert np.shape(row["samples"]) == (3, 4) and row["factor_marginals"][0]["nodes"] == [0, 1]
+    task, *numbers, other_task, log10_z = run("marginals", path, "--format", "uai").stdout.split()
+    assert (task, other_task, float(log10_z)) == ("MAR", "PR", row["log10_z"])
+    assert list(map(float, numbers[:4])) == [4, 2, *row["marginals"][0]]
+    assert all(str(log_z)[:8] in run("marginals", path, "--format", name).stdout for name in ("table", "csv"))
+    assert len(run("marginals", path, "--per-label").stdout.splitlines()) == 9
+    assert run("marginals", path, "--solver", "trws").exit_code == 1
+    assert run("marginals", problems / "timetable.yaml", "--fix", "chemistry=evening").exit_code == 3
+    assert [row["status"] for row in rows_of("marginals", "none.uai", path)] == ["error", "exact"]
+
+
+def test_map_marginal_map_and_likeliest_labels_differ(tmp_path):
+    """The example in docs/marginals.md."""
+    (tmp_path / "a.uai").write_text("MARKOV 2 2 3 1 2 0 1 6  0.32 0.03 0.05  0.03 0.30 0.27")
+    (tmp_path / "a.query").write_text("1 0")
+    assert rows_of("solve", tmp_path / "a.uai")[0]["labelling"] == [0, 0]
+    assert (
+        run("solve", tmp_path / "a.uai", "--query", tmp_path / "a.query", "--format", "uai").stdout == "MMAP\n1 0 1\n"
+    )
+    (row,) = rows_of("solve", tmp_path / "a.uai", "--query", tmp_path / "a.query")
+    assert row["energy"] == pytest.approx(-math.log(0.6)) and row["status"] == "optimal"
+    assert rows_of("marginals", tmp_path / "a.uai")[0]["marginals"][1] == pytest.approx([0.35, 0.33, 0.32])
+
+
+@pytest.mark.parametrize("name", ["train_crf", "train_structured_svm"])
+def test_the_training_examples_learn(problems, capsys, name):
+    runpy.run_path(str(problems.parent / "examples" / f"{name}.py"))
+    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert 0 <= losses[-1] < 0.8 * losses[0]

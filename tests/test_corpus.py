@@ -9,8 +9,20 @@ from oracle import model_of, random_costs
 
 from mrfsolve import read, solve
 
-ONE_OF_EACH_FAMILY = """Grids_29 ImageAlignment_12 giraffe_rescaled_5004.K10.F100.model Promedas_13 pdb1e85 wcsp_13
-didNotconverge4 Segmentation_13 rus_20_40_4_3 pedigree34 relational_3 CSP_11""".split()
+ONE_OF_EACH_FAMILY = [
+    "Grids_29",
+    "ImageAlignment_12",
+    "giraffe_rescaled_5004.K10.F100.model",
+    "Promedas_13",
+    "pdb1e85",
+    "wcsp_13",
+    "didNotconverge4",
+    "Segmentation_13",
+    "rus_20_40_4_3",
+    "pedigree34",
+    "relational_3",
+    "CSP_11",
+]
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH_FAMILY)

@@ -7,11 +7,11 @@ from contextlib import nullcontext
 from mrfsolve.cli import exits
 from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.rendering.progress import LiveProgress
-from mrfsolve.cli.tasks import SolveTask
+from mrfsolve.cli.tasks import Task
 from mrfsolve.formats.saving import whole_file
 
 
-def run_batch(task: SolveTask, problems: Sequence[Problem], output: str | None) -> int:
+def run_batch(task: Task, problems: Sequence[Problem], output: str | None) -> int:
     """Returns the exit status."""
     statuses = set()
     with (

@@ -14,7 +14,7 @@ from mrfsolve.cli import exits
 from mrfsolve.errors import MrfError
 from mrfsolve.version import __version__
 
-COMMANDS = ("solve", "compare", "solvers", "examples", "warmup")
+COMMANDS = ("solve", "compare", "marginals", "solvers", "examples", "warmup")
 
 
 class _Commands(click.Group):

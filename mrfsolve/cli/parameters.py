@@ -68,6 +68,9 @@ memory = click.option(
 )
 
 
+per_label = click.option("--per-label", is_flag=True, help="CSV with a row for each node and label.")
+
+
 def limits(default_seconds: float) -> Callable[[Command], Command]:
     return together(
         click.option(

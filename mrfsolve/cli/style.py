@@ -5,6 +5,8 @@ import shutil
 import sys
 from dataclasses import dataclass
 
+import click
+
 PIPE_WIDTH = 120
 
 
@@ -19,6 +21,9 @@ class Style:
 
 
 def style_for(format: str = "table", output: str | None = None, per_label: bool = False, brief: bool = False) -> Style:
+    if per_label and format not in ("table", "csv"):
+        raise click.UsageError("--per-label goes with --format csv.")
+    format = "csv" if per_label else format
     if output is not None:
         return Style(format, per_label, brief)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

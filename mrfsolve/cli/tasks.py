@@ -9,6 +9,9 @@ from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.style import Style
 from mrfsolve.errors import MrfError, SolverDeclined
 from mrfsolve.formats import results
+from mrfsolve.formats.evidence import read_query
+from mrfsolve.formats.labellings import read_labelling
+from mrfsolve.formats.source import open_source
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.result import Interrupted, Result
 from mrfsolve.solvers.run import Progress
@@ -29,13 +32,35 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class SolveTask:
-    """`solve`, or with `solvers`, `compare`."""
-
+class Task:
     options: dict[str, Any]
     style: Style
+
+    def run(self, problem: Problem, watch: Watcher) -> Outcome:
+        try:
+            return self.answer(problem, watch)
+        except (MrfError, MemoryError) as error:
+            message = str(error) if isinstance(error, MrfError) else f"{problem.name}: out of memory"
+            return Outcome("error", self.failure_text(problem, message) if self.style.brief else b"", message)
+
+    def header(self) -> bytes:
+        raise NotImplementedError
+
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        raise NotImplementedError
+
+    def failure_text(self, problem: Problem, message: str) -> bytes:
+        """A batch's row for a problem that was not solved."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class SolveTask(Task):
+    """`solve`, or with `solvers`, `compare`."""
+
     start: str | None = None
     solvers: tuple[str, ...] = ()
+    query: str | None = None
 
     def header(self) -> bytes:
         if self.style.format == "csv":
@@ -43,38 +68,29 @@ class SolveTask:
         if self.style.format == "table" and self.style.brief and not self.solvers:
             from mrfsolve.cli.rendering.answer import brief_header
 
-            return brief_header(self.style)
+            return brief_header(self.style, "energy", "bound")
         return b""
 
-    def run(self, problem: Problem, watch: Watcher = lambda _: None) -> Outcome:
-        try:
-            model = problem.read()
-            start = None
-            if self.start is not None:
-                from mrfsolve.formats.labellings import read_labelling
-
-                start = read_labelling(self.start, model, partial=True)
-        except MrfError as error:
-            return self.failure(problem, str(error))
-        except MemoryError:
-            return self.failure(problem, f"{problem.name}: out of memory while reading it")
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        model = problem.read()
+        start = None if self.start is None else read_labelling(self.start, model, partial=True)
+        query = None if self.query is None else read_query(open_source(self.query), model)
         answers: list[Result | dict[str, Any]] = []
         for solver in self.solvers or [self.options["solver"]]:
             options = {**self.options, "solver": solver, "time_limit": self._time_to_solve(model)}
             try:
-                answers.append(solve(model, start=start, on_progress=watch(solver), **options))
+                answers.append(solve(model, start=start, query=query, on_progress=watch(solver), **options))
             except Interrupted as interruption:
                 return self._outcome(problem, [*answers, interruption.result], interrupted=True)
             except (SolverDeclined, MemoryError) as declined:
                 reason = str(declined) if isinstance(declined, SolverDeclined) else f"{solver} ran out of memory"
                 if not self.solvers:
-                    return self.failure(problem, f"{problem.name}: {reason}")
+                    raise SolverDeclined(f"{problem.name}: {reason}") from None
                 answers.append(rows.failure_row(problem.name, "skipped", reason.partition(": ")[2] or reason, options))
         return self._outcome(problem, answers)
 
-    def failure(self, problem: Problem, message: str) -> Outcome:
-        row = rows.failure_row(problem.name, "error", message, {"solver": None, **self.options})
-        return Outcome("error", self._render(problem, row) if self.style.brief else b"", message)
+    def failure_text(self, problem: Problem, message: str) -> bytes:
+        return self._render(problem, rows.failure_row(problem.name, "error", message, {"solver": None, **self.options}))
 
     def _time_to_solve(self, model: Model) -> float:
         """The limit covers the whole problem, so writing every label's interval must fit in it too."""
@@ -108,7 +124,7 @@ class SolveTask:
                 {**rows.full_row(problem.name, answer), **row} if isinstance(answer, Result) else row
             )
         if style.format == "uai":
-            return results.uai_labelling(row["labelling"])
+            return (results.uai_query_labels if self.query else results.uai_labelling)(row["labelling"])
         if style.per_label:
             return results.csv_lines(rows.per_label_rows(problem.name, answer)) if isinstance(answer, Result) else b""
         if style.format == "csv":

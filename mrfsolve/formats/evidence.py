@@ -1,11 +1,13 @@
-"""UAI evidence files: node-label pairs, with or without the leading sample count of 2010."""
+"""UAI evidence files, with or without the leading sample count of 2010, and query files."""
 
 import os
+from collections.abc import Hashable
 
 from mrfsolve.formats.numbers import Numbers
 from mrfsolve.formats.source import Source
 from mrfsolve.formats.table import without_packing
 from mrfsolve.kernels import Array
+from mrfsolve.model.model import Model
 
 
 def evidence_beside(model_path: str) -> str | None:
@@ -37,6 +39,15 @@ def read_evidence(source: Source, labels: Array) -> dict[int, int]:
             continue
         raise numbers.error(cause, first + 2 * row)
     return observed
+
+
+def read_query(source: Source, model: Model) -> list[Hashable]:
+    """A count, then that many node indices. Returns the nodes by name."""
+    numbers = Numbers(source)
+    count = numbers.take_count("the number of query nodes")
+    nodes = numbers.take_whole(count, f"the {count} query nodes", 0, model.node_count - 1)
+    numbers.expect_end(f"the {count} query nodes")
+    return [model.node_name(node) for node in nodes.tolist()]
 
 
 def _sample_count(source: Source, numbers: Numbers) -> int:

@@ -72,3 +72,21 @@ def _cell(value: Any) -> Any:
 def uai_labelling(labelling: Any) -> bytes:
     """Without a labelling there is only the task's name, which readers take as no solution."""
     return b"MPE\n" if labelling is None else f"MPE\n{labelling.size} {spaced(labelling)}".rstrip().encode() + b"\n"
+
+
+def uai_query_labels(labelling: Any) -> bytes:
+    """The nodes that were summed out are at -1."""
+    if labelling is None:
+        return b"MMAP\n"
+    nodes = np.flatnonzero(labelling >= 0)
+    return f"MMAP\n{len(nodes)} {spaced(np.stack([nodes, labelling[nodes]], axis=1))}".rstrip().encode() + b"\n"
+
+
+def uai_marginals(marginals: Any) -> bytes:
+    if marginals is None:
+        return b"MAR\n"
+    return " ".join([f"MAR\n{len(marginals)}", *(f"{len(row)} {spaced(row)}" for row in marginals)]).encode() + b"\n"
+
+
+def uai_log10_z(value: float | None) -> bytes:
+    return b"PR\n" if value is None else f"PR\n{plain_number(value)}\n".encode()

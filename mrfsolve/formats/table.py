@@ -17,6 +17,8 @@ FORMATS = {
     "lg": Format((".lg",), "uai:read_lg", has_evidence_file=True),
     "yaml": Format((".yaml", ".yml"), "document:read_yaml"),
     "json": Format((".json",), "document:read_json"),
+    "bif": Format((".bif",), "bif:read_bif"),
+    "fg": Format((".fg",), "factor_graph:read_factor_graph"),
     "wcsp": Format((".wcsp",), "wcsp:read_wcsp"),
     "maxcut": Format((".maxcut", ".rudy", ".gset"), "maxcut:read_maxcut"),
     "npz": Format((".npz",), "npz:read_npz"),

@@ -43,7 +43,7 @@ def compile_kernel(function: Any) -> Any:
 
 def _callees(function: Any) -> dict[str, Any]:
     named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    return {name: value for name, value in named.items() if isinstance(value, FunctionType)}
+    return {name: value for name, value in named.items() if isinstance(value, FunctionType) and value is not function}
 
 
 def _with_compiled_callees(function: Any) -> FunctionType:

@@ -43,8 +43,8 @@ def _define_operator(operation: Any, instruction: str) -> None:
         return getattr(builder, instruction)(*args)
 
 
-for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define_operator(_operation, _instruction)
+for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    _define_operator(getattr(operator, _name), _instruction)
 
 
 def _constant(element: Any, values: Any) -> Any:
@@ -171,14 +171,59 @@ def where_less(_: Any, first: Any, second: Any, then: Any, otherwise: Any) -> An
     return first(first, first, first, first), emit
 
 
-@_twin
-def all_lowest(_: Any, lanes: Any) -> Any:
+def _folded(join: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         folded = args[0]
         for distance in (8, 4, 2, 1):
             partners = _constant(_I32, [lane ^ distance for lane in range(LANES)])
-            folded = _lesser(builder, folded, builder.shuffle_vector(folded, folded, partners))
+            folded = join(builder, folded, builder.shuffle_vector(folded, folded, partners))
         return folded
+
+    return emit
+
+
+@_twin
+def all_lowest(_: Any, lanes: Any) -> Any:
+    return lanes(lanes), _folded(_lesser)
+
+
+@_twin
+def all_sum(_: Any, lanes: Any) -> Any:
+    return lanes(lanes), _folded(ir.IRBuilder.fadd)
+
+
+@_twin
+def floor(_: Any, lanes: Any) -> Any:
+    name = f"llvm.floor.v{LANES}f{lanes.dtype.bitwidth}"
+    return lanes(lanes), lambda context, builder, signature, args: _call(builder, name, args[0].type, [args[0]])
+
+
+def _exponent_field(dtype: Any) -> tuple[Any, Any]:
+    """Its position and its bias, in every lane."""
+    position, bias = (52, 1023) if dtype.bitwidth == 64 else (23, 127)
+    return _constant(ir.IntType(dtype.bitwidth), [position] * LANES), _constant(
+        ir.IntType(dtype.bitwidth), [bias] * LANES
+    )
+
+
+@_twin
+def power_of_two(_: Any, exponents: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        position, bias = _exponent_field(exponents.dtype)
+        return builder.bitcast(
+            builder.shl(builder.add(builder.fptosi(args[0], bias.type), bias), position), args[0].type
+        )
+
+    return exponents(exponents), emit
+
+
+@_twin
+def exponent_of(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        position, bias = _exponent_field(lanes.dtype)
+        return builder.sitofp(
+            builder.sub(builder.lshr(builder.bitcast(args[0], bias.type), position), bias), args[0].type
+        )
 
     return lanes(lanes), emit
 

@@ -1,7 +1,7 @@
 """What kernels ask of the processor: vector lanes, and counters shared between threads.
 
 These are the definitions that run when a kernel is interpreted; `intrinsics` has their compiled twins.
-A `Lanes` value holds LANES floats and supports +, - and *.
+A `Lanes` value holds LANES floats and supports +, -, * and /.
 """
 
 import time
@@ -65,6 +65,26 @@ def where_less(first: Lanes, second: Lanes, then: Lanes, otherwise: Lanes) -> La
 def all_lowest(lanes: Lanes) -> Lanes:
     """The least value, in every lane."""
     return np.full_like(lanes, lanes.min())
+
+
+def all_sum(lanes: Lanes) -> Lanes:
+    for distance in (8, 4, 2, 1):
+        lanes = lanes + lanes[np.arange(LANES) ^ distance]
+    return lanes
+
+
+def floor(lanes: Lanes) -> Lanes:
+    return np.floor(lanes)
+
+
+def power_of_two(exponents: Lanes) -> Lanes:
+    """For whole exponents within the type's normal range."""
+    return np.ldexp(np.ones_like(exponents), exponents.astype(np.int64))
+
+
+def exponent_of(lanes: Lanes) -> Lanes:
+    """floor(log2), for positive normal numbers."""
+    return (np.frexp(lanes)[1] - 1).astype(lanes.dtype)
 
 
 def first_lane(lanes: Lanes) -> float:

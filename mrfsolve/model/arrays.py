@@ -89,6 +89,46 @@ def edge_list_parts(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike, wei
     return *_nodes_of(costs), terms, Factors.of_edges(pairs, term, scales)
 
 
+def flat_unary(unary: ArrayLike, labels: Array, lattice: Lattice | None) -> Array:
+    """New unaries for existing nodes: an array, or with mixed label counts a list of arrays."""
+    if isinstance(unary, list | tuple) and [np.size(row) for row in unary] == labels.tolist():
+        unary = np.concatenate([np.zeros(0), *unary], axis=None)
+    costs = numbers(unary, "unary")
+    if costs.size != labels.sum() or (costs.ndim > 1 and (labels != costs.shape[-1]).any()):
+        raise InputError(f"unary has shape {costs.shape}, which is not a cost for each label of each node")
+    if lattice and lattice.mask is not None:
+        costs = np.where(lattice.mask[:, None], costs.reshape(len(labels), -1), 0)
+    return _nodes_of(costs)[1] if costs.size else frozen(np.zeros(0))
+
+
+def with_edge_costs(
+    terms: Terms,
+    structure: Factors | Lattice,
+    factors: Factors,
+    labels: int,
+    pairwise: ArrayLike | None,
+    weights: ArrayLike | None,
+) -> tuple[Terms, Factors | Lattice]:
+    term, scales = (
+        factors.term,
+        factors.weight if weights is None else _shaped(weights, "weights", factors.weight.shape),
+    )
+    if pairwise is not None:
+        tables = _checked_pairwise(pairwise, labels, len(term))
+        terms, term_of = terms_of(tables)
+        term = term_of if tables.ndim == 3 else np.zeros_like(term)
+    highest = terms.extremes()[1]
+    forbids = np.maximum.reduceat(np.append(terms.values, 0), terms.start[:-1]) == np.inf
+    _check_weights(scales, "weights", np.stack([highest.clip(0), np.where(forbids, np.inf, 0)], axis=1)[term, None])
+    if isinstance(structure, Lattice) and weights is None and len(terms.form) == 1:
+        return terms, structure
+    if isinstance(structure, Lattice):
+        raise InputError("a lattice takes one (L, L) table; for other weights, build it again")
+    if not scales.all():
+        raise InputError("a weight of 0 would remove its edge, and so change the structure")
+    return terms, Factors.of_edges(factors.nodes, term, scales)
+
+
 def _lattice_parts(
     costs: Array, pairwise: ArrayLike, offsets: Array, weights: dict[str, Array], mask: Array | None
 ) -> Parts:

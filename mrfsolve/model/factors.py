@@ -120,6 +120,15 @@ def next_entry(graph: FactorGraph, factor: int, held: int, digits: Array, entry:
 
 
 @step
+def added_at(graph: FactorGraph, factor: int, held: int, added: Array, digits: Array) -> float:
+    total = 0.0
+    for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+        if slot != held:
+            total += added[graph.message_start[slot] + digits[slot - graph.scope_start[factor]]]
+    return total
+
+
+@step
 def slots_of(graph: FactorGraph, node: int) -> Array:
     return graph.slots[graph.slot_start[node] : graph.slot_start[node + 1]]
 

@@ -1,5 +1,6 @@
 """The Model: a sum of cost tables over discrete nodes."""
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ class Model:
     evidence: Mapping[int, int] = field(default_factory=dict)  # node index to label index
     evidence_file: str | None = None
     read_seconds: float = 0.0
+    plans: dict[Hashable, object] = field(default_factory=dict)  # orderings and layouts, shared with derived models
 
     @classmethod
     def from_grid(
@@ -146,6 +148,34 @@ class Model:
     def with_evidence(self, observed: Mapping[Any, Any]) -> "Model":
         """The model with these nodes observed too. Nodes and labels go by name where they have names."""
         return replace(self, evidence={**self.evidence, **self.indices_of(observed)})
+
+    def with_costs(
+        self, unary: ArrayLike | None = None, pairwise: ArrayLike | None = None, weights: ArrayLike | None = None
+    ) -> "Model":
+        """The same structure with other costs. Solving it reuses the elimination order and the tables' layout.
+
+        `unary` has a cost for each label. For a pairwise model with L labels a node, `pairwise` is (L, L) or
+        (E, L, L) and `weights` is (E,), in the order of `scopes`.
+        """
+        changed = replace(self, read_seconds=0.0)
+        if unary is not None:
+            changed = replace(changed, unary=arrays.flat_unary(unary, self.labels, self.lattice))
+        if pairwise is None and weights is None:
+            return changed
+        if not (self.uniform_labels and self.factors.is_pairwise):
+            raise InputError(
+                "pairwise costs can be replaced only in a pairwise model whose nodes have equally many labels"
+            )
+        terms, structure = arrays.with_edge_costs(
+            self.terms, self.structure, self.factors, self.uniform_labels, pairwise, weights
+        )
+        return replace(changed, terms=terms, structure=structure)
+
+    @cached_property
+    def scopes(self) -> list[tuple[int, ...]]:
+        """The node indices of each factor over two or more nodes."""
+        nodes = self.factors.nodes.tolist()
+        return [tuple(nodes[first:end]) for first, end in itertools.pairwise(self.factors.start.tolist())]
 
     def indices_of(self, assignment: Mapping[Any, Any]) -> dict[int, int]:
         nodes = {find_node(self.names, self.node_count, node): label for node, label in assignment.items()}

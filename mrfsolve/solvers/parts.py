@@ -145,7 +145,7 @@ def condensed(monitor: Monitor) -> Iterator[Monitor]:
     # Other nodes keep their forbidden labels, since dropping them would turn formulas into tables.
     allowed[starts[:-1][model.labels == 1]] = True
     is_fixed = reduce_rows(np.add, allowed.astype(np.int64), starts) == 1
-    if model.node_count and not is_fixed.any() and not _may_have_parallel_factors(monitor):
+    if model.node_count and not is_fixed.any() and not may_have_parallel_factors(model):
         yield monitor
         return
     with in_parts(monitor, [restrict(model, allowed | ~np.repeat(is_fixed, model.labels))]) as (part,):
@@ -163,8 +163,8 @@ def regular(monitor: Monitor) -> Iterator[Monitor]:
         yield part
 
 
-def _may_have_parallel_factors(monitor: Monitor) -> bool:
-    factors = monitor.model.factors
+def may_have_parallel_factors(model: Model) -> bool:
+    factors = model.factors
     codes = (factors.nodes.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     codes = np.sort(reduce_rows(np.add, (codes ^ (codes >> np.uint64(29))) * codes, factors.start))
     return bool((codes[1:] == codes[:-1]).any())

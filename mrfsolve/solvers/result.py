@@ -103,7 +103,7 @@ class Result:
         if self.labelling is None or self.model.names is None:
             return None
         labels = enumerate(self.labelling.tolist())
-        return {self.model.node_name(node): self.model.label_name(node, label) for node, label in labels}
+        return {self.model.node_name(node): self.model.label_name(node, label) for node, label in labels if label >= 0}
 
     def _shaped(self, labelling: Array | None) -> Array | None:
         if labelling is None:
@@ -118,6 +118,6 @@ class Result:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a solve. `result` is the best answer so far."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Any) -> None:
         super().__init__()
         self.result = result

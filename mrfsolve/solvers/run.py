@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -29,8 +29,10 @@ class Run:
         options: Options,
         read_seconds: float = 0.0,
         on_progress: Callable[[Progress], None] | None = None,
+        plans: dict[Hashable, object] | None = None,
     ) -> None:
         self.options = options
+        self.plans = {} if plans is None else plans
         self.threads = int(options.threads or available_cores())
         self.solver = options.solver  # `auto` puts the name of what it chose here
         self.reason = ""

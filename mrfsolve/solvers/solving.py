@@ -2,8 +2,9 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.kernels import sized_for
 from mrfsolve.model.model import Model
+from mrfsolve.model.names import find_node
 from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
@@ -30,18 +32,25 @@ def solve(
     *,
     fixed: ArrayLike | None = None,
     start: ArrayLike | None = None,
+    query: Iterable[Any] | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     **options: Any,
 ) -> Result:
     """Minimise the energy of a Model or a networkx graph.
 
     `fixed` holds labels to enforce and `start` a labelling to improve on; in both, -1 means free.
+    `query` lists the nodes of a marginal MAP problem; the others are summed out, and labelled -1.
     `options` are the fields of `Options`. A named solver that does not apply raises SolverDeclined,
     and Ctrl-C raises Interrupted, which carries the best result so far.
     """
     model = as_model(model)
     checked = Options(solver, **options)
     observed = observed_labels(model, fixed)
+
+    if query is not None:
+        return _solve_query(
+            model, observed, [find_node(model.names, model.node_count, node) for node in query], checked
+        )
 
     def work(monitor: Monitor) -> None:
         if start is not None:
@@ -60,15 +69,28 @@ def solve(
     return monitored(model, with_observations_as_costs(model, observed), checked, work, on_progress)
 
 
+def _solve_query(model: Model, observed: Any, nodes: list[int], options: Options) -> Result:
+    from mrfsolve.solvers.sums.marginal_map import solve_marginal_map
+
+    if options.solver not in ("auto", "junction-tree") or options.best > 1:
+        raise SolverDeclined("marginal MAP needs the solver auto or junction-tree, and gives one labelling")
+    is_query = np.isin(np.arange(model.node_count), nodes)
+    options, observed_model = replace(options, min_marginals="none"), with_observations_as_costs(model, observed)
+    return monitored(
+        model, observed_model, options, lambda monitor: solve_marginal_map(monitor, is_query), is_plain=False
+    )
+
+
 def monitored(
     model: Model,
     observed_model: Model,
     options: Options,
     work: Callable[[Monitor], None],
     on_progress: Callable[[Progress], None] | None = None,
+    is_plain: bool = True,
 ) -> Result:
     """Do the work under a monitor for `observed_model`, which is `model` with its evidence as costs."""
-    run = Run(options, model.read_seconds, on_progress)
+    run = Run(options, model.read_seconds, on_progress, model.plans)
     monitor = Monitor(observed_model, run)
     monitor.on_change = lambda: run.record(monitor.energy, min(monitor.bound, monitor.energy))
     with sized_for(PASSES_OF_A_SOLVE * model.size):
@@ -76,7 +98,8 @@ def monitored(
             work(monitor)
         except KeyboardInterrupt:
             run.stopped_by = "interrupt"
-        _fall_back_on_unaries(monitor)
+        if is_plain:
+            _fall_back_on_unaries(monitor)
     monitor.on_change = None
     result = Result(model, monitor)
     weakref.finalize(result, run.release).atexit = False

@@ -12,6 +12,7 @@ class Solver(NamedTuple):
     accepts: str
     guarantees: str
     condensed: bool = True  # it is given the model with fixed nodes removed and parallel factors merged
+    sums: str | None = None  # the module with its `marginals(model, run)`, if it has one
 
 
 EXACT = "optimum, exact min-marginals"
@@ -19,14 +20,20 @@ BOUND = "a bound, and a proof if it is tight"
 LOCAL = "a labelling that no such move improves"
 
 SOLVERS = {
-    "auto": Solver("auto.pipeline", "any model", "a bound, and a proof if time allows", condensed=False),
-    "exhaustive": Solver("search.exhaustive", "up to 10^10 labellings", EXACT),
-    "tree": Solver("messages.tree", "models without cycles", EXACT),
-    "junction-tree": Solver("elimination.junction_tree", "treewidth that fits in memory", EXACT),
-    "cutset": Solver("messages.cutset", "cycles that a few nodes break", EXACT),
+    "auto": Solver(
+        "auto.pipeline", "any model", "a bound, and a proof if time allows", condensed=False, sums="auto.sums"
+    ),
+    "exhaustive": Solver("search.exhaustive", "up to 10^10 labellings", EXACT, sums="search.exhaustive"),
+    "tree": Solver("messages.tree", "models without cycles", EXACT, sums="messages.tree"),
+    "junction-tree": Solver(
+        "elimination.junction_tree", "treewidth that fits in memory", EXACT, sums="elimination.junction_tree"
+    ),
+    "cutset": Solver("messages.cutset", "cycles that a few nodes break", EXACT, sums="messages.cutset"),
     "branch-and-bound": Solver("search.branch_and_bound", "any model", "a rising bound, and in time a proof"),
     "ilp": Solver("linear.ilp", "any model that fits in memory", "a rising bound, and in time a proof"),
-    "loopy-bp": Solver("messages.loopy", "any model", "a labelling and beliefs"),
+    "loopy-bp": Solver(
+        "messages.loopy", "any model", "a labelling and beliefs", condensed=False, sums="messages.loopy"
+    ),
     "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound"),
     "trws": Solver("messages.trws", "any model", BOUND, condensed=False),
     "mplp": Solver("messages.mplp", "any model", BOUND),

@@ -13,6 +13,7 @@ from mrfsolve.kernels import sized_for
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.session import Session
 from mrfsolve.solvers.solving import solve
+from mrfsolve.solvers.sums.marginals import marginals
 from mrfsolve.solvers.table import SOLVERS
 
 Exercise = tuple[str, Callable[[], object]]
@@ -21,6 +22,7 @@ Exercise = tuple[str, Callable[[], object]]
 def exercises(general_models: list[Model]) -> Iterator[Exercise]:
     for solver in SOLVERS:
         yield solver, partial(_solve_all, general_models, solver)
+    yield "marginals", partial(_sum_all, general_models)
     generator = np.random.default_rng(0)
     signs = generator.choice([-1.0, 1.0], (2, 24, 24)) * generator.random((2, 24, 24))
     glass = Model.from_lattice(generator.random((24, 24, 2)) / 10, 1 - np.eye(2), [(0, 1), (1, 0)], signs)
@@ -36,6 +38,12 @@ def _solve_all(models: list[Model], *solvers: str, seconds: float = 0.3) -> None
             _ = solve(model, solver, time_limit=seconds, min_marginals=mode).min_marginals
 
 
+def _sum_all(models: list[Model]) -> None:
+    for model, solver in itertools.product(models, SOLVERS):
+        with sized_for(math.inf), suppress(SolverDeclined):
+            _ = marginals(model, solver, samples=1, time_limit=0.3).factor_marginals
+
+
 def _costs(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return (20 * np.random.default_rng(0).random(shape)).astype(dtype)
 
@@ -45,7 +53,8 @@ def _solve_images(dtype: type) -> None:
     binary, many = (
         Model.from_grid(_costs((64, 64, labels), dtype), 1 - np.eye(labels), *weights) for labels in (2, 16)
     )
-    _solve_all([binary, many], "auto")
+    _solve_all([binary, many], "auto", "loopy-bp")
+    marginals(many, iterations=1)
     edges = np.random.default_rng(0).permuted(np.tile(np.arange(4096), (2, 1)), axis=1).T
     edges = np.concatenate([edges, edges[:, ::-1] // [1, 2], edges // [1, 3]])
     edges = edges[edges[:, 0] != edges[:, 1]]

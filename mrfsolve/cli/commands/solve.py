@@ -18,9 +18,10 @@ from mrfsolve.solvers.table import SOLVERS
 @parameters.limits(60)
 @parameters.minimising
 @click.option("--best", type=click.IntRange(min=1), default=1, metavar="K", help="List the K lowest labellings.")
+@click.option("--query", type=click.Path(), help="Marginal MAP: label the nodes in this file, and sum out the rest.")
 @parameters.reading
 @parameters.writing("table", "json", "csv", "uai")
-@click.option("--per-label", is_flag=True, help="CSV with a row for each node and label.")
+@parameters.per_label
 def command(files: tuple[str, ...], format: str, output: str | None, per_label: bool, **options: Any) -> None:
     """Find the labelling of least energy, with a bound and min-marginals.
 
@@ -31,8 +32,6 @@ def command(files: tuple[str, ...], format: str, output: str | None, per_label: 
     from mrfsolve.cli.style import style_for
     from mrfsolve.cli.tasks import SolveTask
 
-    if per_label and format not in ("table", "csv"):
-        raise click.UsageError("--per-label goes with --format csv.")
-    problems, start = problems_from(files, options), options.pop("start")
-    style = style_for("csv" if per_label else format, output, per_label, brief=len(problems) > 1)
-    raise SystemExit(run_batch(SolveTask(options, style, start), problems, output))
+    problems, start, query = problems_from(files, options), options.pop("start"), options.pop("query")
+    style = style_for(format, output, per_label, brief=len(problems) > 1)
+    raise SystemExit(run_batch(SolveTask(options, style, start, query=query), problems, output))

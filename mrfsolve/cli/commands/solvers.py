@@ -9,8 +9,8 @@ def command() -> None:
     from mrfsolve.cli.rendering import text
     from mrfsolve.cli.style import style_for
 
-    table = text.new_table("solver", "accepts", "guarantees", left=3)
+    table = text.new_table("solver", "accepts", "guarantees", "sums", left=4)
     table.columns[0].no_wrap = True
     for name, solver in SOLVERS.items():
-        table.add_row(text.plain(name, "bold"), solver.accepts, solver.guarantees)
+        table.add_row(text.plain(name, "bold"), solver.accepts, solver.guarantees, "yes" if solver.sums else "")
     click.echo(text.rendered(style_for(), table), nl=False)

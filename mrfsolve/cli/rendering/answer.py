@@ -72,7 +72,7 @@ def _nodes(result: Result, style: Style) -> list[RenderableType]:
     model, nodes = result.model, shown_nodes(result.model)
     labelling, found = result.labelling.reshape(-1), result.intervals(int(nodes[-1]) + 1 if len(nodes) else 0)
     if found is None:
-        return node_table(model, nodes, labelling, style)
+        return node_table(model, nodes[labelling[nodes] >= 0], labelling, style)
     starts = starts_of(model.labels[: nodes[-1] + 1])
 
     def cell(node: int, label: int) -> str:
@@ -89,12 +89,12 @@ def _nodes(result: Result, style: Style) -> list[RenderableType]:
     return [Text(title, "dim"), *node_table(model, nodes, labelling, style, cell, ranking)]
 
 
-def _brief_line(cells: list[str], status: Text, problem: Text) -> Text:
-    return Text.assemble(status, " " * (10 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem)
+def brief_line(cells: list[str], status: Text, problem: Text) -> Text:
+    return Text.assemble(status, " " * (11 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem)
 
 
-def brief_header(style: Style) -> bytes:
-    line = _brief_line(["energy", "bound", "seconds"], Text("status"), Text("problem"))
+def brief_header(style: Style, *headings: str) -> bytes:
+    line = brief_line([*headings, "seconds"], Text("status"), Text("problem"))
     line.stylize("bold")
     return text.rendered(style, line, wrap=False)
 
@@ -105,5 +105,5 @@ def brief_answer(row: Mapping[str, Any], style: Style) -> bytes:
         bound = bound_of(row["status"], row["energy"], row["lower_bound"])
         cells = [text.number(row["energy"]), bound, f"{row['seconds'] + row['read_seconds']:.3f}"]
     return text.rendered(
-        style, _brief_line(cells, text.status_text(row["status"]), text.plain(row["problem"])), wrap=False
+        style, brief_line(cells, text.status_text(row["status"]), text.plain(row["problem"])), wrap=False
     )

@@ -1,6 +1,6 @@
 """The table with a row for each node, abridged for large models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from rich.console import RenderableType
@@ -40,10 +40,10 @@ def evidence_line(model: Model) -> str:
 def node_table(
     model: Model,
     nodes: Array,
-    labelling: Array,
+    labelling: Array | Mapping[int, int],
     style: Style,
     cell: Callable[[int, int], str] | None = None,
-    ranking: Callable[[int], Sequence[int]] | None = None,
+    ranking: Callable[[int], Array] | None = None,
 ) -> list[RenderableType]:
     """A column for each label if they fit, else a list of each node's labels, best first if there are many."""
     shown = nodes.tolist()

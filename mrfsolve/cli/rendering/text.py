@@ -11,7 +11,13 @@ from rich.text import Text
 from mrfsolve.cli.exits import printable
 from mrfsolve.cli.style import Style
 
-STATUS_COLOURS = {"optimal": "bold green", "exact": "bold green", "feasible": "yellow", "skipped": "dim"}
+STATUS_COLOURS = {
+    "optimal": "bold green",
+    "exact": "bold green",
+    "feasible": "yellow",
+    "approximate": "yellow",
+    "skipped": "dim",
+}
 
 
 def plain(text: object, style: str = "") -> Text:

@@ -12,6 +12,7 @@ from mrfsolve.solvers.cuts.graph_cut import cut_if_submodular
 from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.junction_tree import eliminate
 from mrfsolve.solvers.elimination.ordering import Ordering, Orderings
+from mrfsolve.solvers.elimination.plans import planned_ordering
 from mrfsolve.solvers.messages.forest import solve_forest
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import in_parts
@@ -63,9 +64,15 @@ def _narrow_ordering(monitor: Monitor) -> Ordering | None:
     neighbours = np.log(graph.labels[graph.scope]).sum() / len(graph.labels)
     if neighbours > 3 * math.log(allowed) or (not monitor.wants_min_marginals and neighbours > math.log(allowed)):
         return None
-    orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**27))
-    is_near = orderings.best.left_over < 60 and monitor.wants_min_marginals
-    return orderings.best_within(allowed / 3 if is_near else 0)
+
+    def find() -> Ordering:
+        orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**27))
+        is_near = orderings.best.left_over < 60 and monitor.wants_min_marginals
+        return orderings.best_within(allowed / 3 if is_near else 0)
+
+    return (
+        planned_ordering(monitor.run, graph, allowed, find) if _is_whole(monitor) and not monitor.is_proved else find()
+    )
 
 
 @contextmanager

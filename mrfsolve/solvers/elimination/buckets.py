@@ -8,11 +8,19 @@ import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import fill, position_of_least
+from mrfsolve.kernels.semirings import MIN_SUM
 from mrfsolve.model.factors import FactorGraph
 from mrfsolve.model.indexing import reduce_rows, row_members, starts_of
-from mrfsolve.solvers.elimination.contraction import Program, Tables
+from mrfsolve.solvers.elimination.contraction import NORMALISED, Program, Tables
 from mrfsolve.solvers.elimination.ordering import Ordering
-from mrfsolve.solvers.elimination.programs import Layout, Operands, build_program, run_in_slices, runs_to_end
+from mrfsolve.solvers.elimination.programs import (
+    Layout,
+    Operands,
+    build_program,
+    load_costs,
+    run_in_slices,
+    runs_to_end,
+)
 
 
 class Cliques(NamedTuple):
@@ -48,7 +56,17 @@ def memory_of(graph: FactorGraph, ordering: Ordering, passes: int) -> float:
 
 
 class Buckets:
-    def __init__(self, graph: FactorGraph, cliques: Cliques, passes: int) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        cliques: Cliques,
+        passes: int,
+        powers: Array | float | None = None,
+        factor_beliefs: bool = False,
+    ) -> None:
+        """`powers` are the cliques', as in `Program`: 1 sums and 0 minimises. Without them, all minimise."""
+        self._powers = None if powers is None else np.broadcast_to(powers, len(cliques.node)).copy()
+        self.sending = np.arange(len(cliques.node))  # the contraction of `inward` that sends each clique's message
         self.graph = graph
         self.cliques = cliques
         layout, count = Layout(graph), len(cliques.node)
@@ -61,16 +79,16 @@ class Buckets:
             (cliques.owner[taken], taken),
             (cliques.parent[self._children], self.messages[self._children]),
         ]
-        self._plain = self.program(np.arange(count), self.inputs, [(np.arange(count), self.messages)])
-        self._inward = self._plan_inward(layout)
+        self._plain = self.program(np.arange(count), self.inputs, [(np.arange(count), self.messages)], self._powers)
+        self.inward = self._plan_inward(layout)
         if passes == 2:
-            self._plan_outward(layout)
+            self._plan_outward(layout, factor_beliefs)
         self.tables = layout.allocate()
 
     def _plan_inward(self, layout: Layout) -> Program:
         return self._plain
 
-    def _plan_outward(self, layout: Layout) -> None:
+    def _plan_outward(self, layout: Layout, factor_beliefs: bool) -> None:
         """A clique's belief is its inputs, plus its parent's belief on the separator, less its own message."""
         cliques, every = self.cliques, np.arange(len(self.cliques.node))
         self._from_parent = layout.add(cliques.separator_start, cliques.separators)[0]
@@ -78,19 +96,24 @@ class Buckets:
         beliefs = layout.add(np.arange(len(every) + 1), np.arange(len(every)))[0][cliques.node]
         inputs = [*self.inputs, (every, layout.weighted(self.messages, -1.0)), (every, self._from_parent)]
         outputs = [(cliques.parent[self._children], self._from_parent[self._children]), (every, beliefs)]
+        if factor_beliefs:
+            tables, sizes = layout.add(self.graph.scope_start, self.graph.scope)
+            self._factor_starts = starts_of(sizes)
+            outputs.append((cliques.owner[len(every) :], tables))
+        power = None if self._powers is None else np.full(len(every), NORMALISED)
         backwards = [[(every[-1:] - clique, tables) for clique, tables in side] for side in (inputs, outputs)]
-        self._outward = self.program(every[::-1], *backwards)
+        self._outward = self.program(every[::-1], backwards[0], backwards[1], power)
 
-    def program(self, sequence: Array, inputs: Operands, outputs: Operands) -> Program:
+    def program(self, sequence: Array, inputs: Operands, outputs: Operands, power: Array | None) -> Program:
         """One contraction over each clique in the sequence, with its own node as the first axis."""
         cliques = self.cliques
         widths = np.diff(cliques.separator_start)[sequence]
         axes = cliques.separators[row_members(cliques.separator_start, sequence)]
         axes = np.insert(axes, starts_of(widths)[:-1], cliques.node[sequence])
-        return build_program(self.graph.labels, starts_of(widths + 1), axes, inputs, outputs)
+        return build_program(self.graph.labels, starts_of(widths + 1), axes, inputs, outputs, power)
 
     def inward_slices(self) -> Iterator[float]:
-        return run_in_slices(self._inward, self.tables, self.work)
+        return run_in_slices(self.inward, self.tables, self.work)
 
     def pass_inward(self, should_stop: Callable[[], bool]) -> bool:
         """False if stopped."""
@@ -108,10 +131,24 @@ class Buckets:
             return None
         return self.tables.store[self._beliefs_at : self._beliefs_at + len(self.graph.unary)].copy()
 
+    def factor_beliefs(self) -> tuple[Array, Array]:
+        """After the outward pass: every factor's, end to end, and where each starts."""
+        return self.tables.store[self._beliefs_at + len(self.graph.unary) :], self._factor_starts
+
+    def take_costs(self, graph: FactorGraph) -> None:
+        """Use the costs of a graph with the same structure and the same sharing of terms."""
+        self.graph = graph
+        load_costs(self.tables, graph)
+
     def decode(self, labelling: Array) -> None:
         """Fill in the best labels of the eliminated nodes, given those of any others."""
         with sized_for(10 * len(self._plain.operands)):
-            _decode(self._plain, self.tables, labelling, np.empty(self.graph.labels.max(initial=1)))
+            _decode(
+                self._plain._replace(semiring=MIN_SUM),
+                self.tables,
+                labelling,
+                np.empty(self.graph.labels.max(initial=1)),
+            )
 
 
 @step
@@ -132,6 +169,8 @@ def _decode(program: Program, tables: Tables, labelling: Array, room: Array) -> 
     previous = -1
     for clique in range(len(program.output_start) - 1, -1, -1):
         node = program.axes[program.axis_start[clique]]
+        if program.power[clique] > 0:  # a node that is summed out has no best label
+            continue
         costs = room[: program.labels[node]]
         if node != previous:  # mini-buckets give one node several cliques in a row
             fill(costs, 0.0)

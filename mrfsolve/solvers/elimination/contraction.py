@@ -3,16 +3,20 @@
 A clique's table is never stored. It is formed a block of its last axes at a time, small enough for the cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfsolve.kernels import Array, kernel, step
-from mrfsolve.kernels.arithmetic import fill, least_of_many, unsigned
+from mrfsolve.kernels import Array, by_type, kernel, step
+from mrfsolve.kernels.arithmetic import add_into, fill, least_of_many, unsigned
+from mrfsolve.kernels.exponentials import exp, log
+from mrfsolve.kernels.machine import LANES, all_sum, first_lane, lesser, load_some, splat, store_some
+from mrfsolve.kernels.semirings import MinSum, SumProduct, join_all
 
 BLOCK = 1024
 OPERAND_ROOM = 2**17  # offsets that may be kept for one contraction's operands, unless its last axis needs more
 CONSTANT, CONTIGUOUS, SCATTERED = range(3)
+NORMALISED = -1.0  # the sum is -log of a probability, so exp(-sum) can be added up as it is
 
 
 class Tables(NamedTuple):
@@ -27,7 +31,7 @@ class Tables(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Contraction c sums its inputs over its axes, and sets each of its outputs to the sum's minima."""
+    """Contraction c sums its inputs over its axes, and reduces the sum onto each of its outputs."""
 
     labels: Array  # (N,)
     axis_start: Array  # (C + 1,)
@@ -35,6 +39,8 @@ class Program(NamedTuple):
     operand_start: Array  # (C + 1,)
     output_start: Array  # (C,) inputs come before this, outputs from it
     operands: Array  # tables
+    power: Array  # (C,) 0: minima. w > 0: -w log sum exp(-sum / w), over the first axis. NORMALISED: see below
+    semiring: Any  # min-sum if every power is 0, which spares compiling the rest
 
 
 class Workspace(NamedTuple):
@@ -58,7 +64,7 @@ def new_workspace(program: Program) -> Workspace:
         base=np.empty(most, np.int64),
         layout=np.empty(most, np.int64),
         digits=np.empty(axes.max(initial=0), np.int64),
-        block=np.empty(max(BLOCK, last_axis.max(initial=0))),
+        block=np.empty(max(BLOCK, last_axis.max(initial=0)) + LANES),
     )
 
 
@@ -71,29 +77,37 @@ def contract(
         axes = program.axes[program.axis_start[contraction] : program.axis_start[contraction + 1]]
         operands = program.operands[program.operand_start[contraction] : program.operand_start[contraction + 1]]
         inputs = program.output_start[contraction] - program.operand_start[contraction]
-        outer, size = _split_axes(program.labels, axes, len(operands))
+        outer, size = _split_axes(program.labels, axes, len(operands), 1 if program.power[contraction] > 0 else 0)
         _lay_out(program.labels, axes, outer, size, operands, tables, room)
         more = _seek(program.labels, axes, outer, len(operands), block, room)
         while more and budget > 0:
             _sum_inputs(tables, operands[:inputs], room, size)
-            for operand in range(inputs, len(operands)):
-                if _is_first_visit(room, operand, len(axes), outer):
-                    _clear(tables.store, operand, room, size, np.inf)
-                _reduce_onto(tables.store, operand, room, size)
+            _reduce(
+                program.semiring,
+                program.power[contraction],
+                tables.store,
+                room,
+                inputs,
+                len(operands),
+                len(axes),
+                outer,
+                size,
+            )
             budget -= (size + 16) * len(operands)
             block += 1
             more = _next_block(program.labels, axes, outer, len(operands), room)
         if not more:
+            _finish(program.semiring, program.power[contraction], program.labels, tables, operands[inputs:])
             contraction, block = contraction + 1, 0
     return contraction, block
 
 
 @step
-def _split_axes(labels: Array, axes: Array, operands: int) -> tuple[int, int]:
+def _split_axes(labels: Array, axes: Array, operands: int, least_outer: int) -> tuple[int, int]:
     """How many axes lie outside a block, and a block's size."""
     outer = len(axes) - 1
     size = labels[axes[outer]]
-    while outer > 0 and size * labels[axes[outer - 1]] <= min(BLOCK, OPERAND_ROOM // operands):
+    while outer > least_outer and size * labels[axes[outer - 1]] <= min(BLOCK, OPERAND_ROOM // operands):
         outer -= 1
         size *= labels[axes[outer]]
     return outer, size
@@ -205,3 +219,93 @@ def _reduce_onto(store: Array, operand: int, room: Workspace, size: int) -> None
         for entry in range(size):
             place = unsigned(base + offsets[entry])
             store[place] = block[entry] if block[entry] < store[place] else store[place]
+
+
+@step
+def _minimise(
+    _: Any, power: float, store: Array, room: Workspace, first: int, end: int, axes: int, outer: int, size: int
+) -> None:
+    for operand in range(first, end):
+        if _is_first_visit(room, operand, axes, outer):
+            _clear(store, operand, room, size, np.inf)
+        _reduce_onto(store, operand, room, size)
+
+
+@step
+def _sum(
+    semiring: SumProduct,
+    power: float,
+    store: Array,
+    room: Workspace,
+    first: int,
+    end: int,
+    axes: int,
+    outer: int,
+    size: int,
+) -> None:
+    block = room.block[:size]
+    if power == 0:
+        _minimise(semiring, power, store, room, first, end, axes, outer, size)
+    elif power == NORMALISED:
+        zeros = splat(block, 0.0)
+        for entry in range(0, size, LANES):
+            store_some(block, entry, size - entry, exp(block, zeros - load_some(block, entry, size - entry, zeros)))
+        for operand in range(first, end):
+            if _is_first_visit(room, operand, axes, outer):
+                _clear(store, operand, room, size, 0.0)
+            _add_onto(store, operand, room, size)
+    elif outer == 0:
+        for entry in range(size):
+            block[entry] = block[entry] / power if block[entry] < np.inf else np.inf
+        store[room.base[first]] = power * join_all(semiring, block)
+    else:
+        _join_onto(store[room.base[first] : room.base[first] + size], block, power, room.digits[0] == 0)
+
+
+@step
+def _join_onto(values: Array, block: Array, power: float, is_first: bool) -> None:
+    nothing, one = splat(block, np.inf), splat(block, 1.0)
+    for entry in range(0, len(block), LANES):
+        joined = lesser(load_some(block, entry, len(block) - entry, nothing), nothing)
+        if not is_first:
+            old = load_some(values, entry, len(block) - entry, nothing)
+            apart = lesser(joined - old, old - joined) * splat(block, 1 / power)
+            joined = lesser(joined, old) - splat(block, power) * log(block, one + exp(block, apart))
+        store_some(values, entry, len(block) - entry, joined)
+
+
+@step
+def _add_onto(store: Array, operand: int, room: Workspace, size: int) -> None:
+    block, base = room.block[:size], room.base[operand]
+    if room.layout[operand] == CONSTANT:
+        zeros = totals = splat(block, 0.0)
+        for entry in range(0, size, LANES):
+            totals = totals + load_some(block, entry, size - entry, zeros)
+        store[base] += first_lane(all_sum(totals))
+    elif room.layout[operand] == CONTIGUOUS:
+        add_into(store[base : base + size], block, 1.0)
+    else:
+        offsets = room.offsets[operand * size :]
+        for entry in range(size):
+            store[unsigned(base + offsets[entry])] += block[entry]
+
+
+@step
+def _leave(_: MinSum, power: float, labels: Array, tables: Tables, outputs: Array) -> None:
+    pass
+
+
+@step
+def _back_to_costs(_: SumProduct, power: float, labels: Array, tables: Tables, outputs: Array) -> None:
+    for table in outputs[: len(outputs) if power == NORMALISED else 0]:
+        size = 1
+        for node in tables.nodes[tables.start[table] : tables.start[table + 1]]:
+            size *= labels[node]
+        values = tables.store[tables.origin[table] : tables.origin[table] + size]
+        zeros = splat(values, 0.0)
+        for entry in range(0, size, LANES):
+            store_some(values, entry, size - entry, zeros - log(values, load_some(values, entry, size - entry, zeros)))
+
+
+_reduce = by_type({MinSum: _minimise, SumProduct: _sum})
+_finish = by_type({MinSum: _leave, SumProduct: _back_to_costs})

@@ -3,23 +3,41 @@
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
+from mrfsolve.model.model import Model
 from mrfsolve.resources import format_size
-from mrfsolve.solvers.elimination.buckets import Buckets, cliques_of, memory_of
+from mrfsolve.solvers.elimination.buckets import Buckets, memory_of
 from mrfsolve.solvers.elimination.ordering import OVERHEAD, WORK_PER_STEP, Ordering, Orderings
+from mrfsolve.solvers.elimination.plans import planned_buckets, planned_ordering
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.sums.estimate import STOPPED, Estimate
+from mrfsolve.solvers.sums.exact import by_junction_tree, ordering_for_sums
 
 LARGEST_CLIQUE = 2.0**64  # ordering stops here: the size of anything larger is of no interest
 
 
 def solve(monitor: Monitor) -> None:
-    orderings = Orderings(monitor.model.flat, monitor.run.is_over, monitor.options.seed, LARGEST_CLIQUE)
-    ordering = orderings.best_within(ordering_effort(orderings.best, monitor))
+    def find() -> Ordering:
+        orderings = Orderings(monitor.model.flat, monitor.run.is_over, monitor.options.seed, LARGEST_CLIQUE)
+        return orderings.best_within(ordering_effort(orderings.best, monitor))
+
+    ordering = planned_ordering(monitor.run, monitor.model.flat, "any width", find)
     if monitor.run.is_over():
         return
     if ordering.left_over:
         raise SolverDeclined(f"its cliques would need more than {format_size(8 * LARGEST_CLIQUE)} of memory")
     monitor.run.reason = f"width {ordering.width}"
     eliminate(monitor, ordering)
+
+
+def marginals(model: Model, run: Run) -> Estimate:
+    ordering = ordering_for_sums(model, run)
+    if run.is_over():
+        return STOPPED
+    if ordering.left_over:
+        raise SolverDeclined(f"its cliques would need more than {format_size(8 * LARGEST_CLIQUE)} of memory")
+    run.reason = f"width {ordering.width}"
+    return by_junction_tree(model, run, ordering)
 
 
 def ordering_effort(first: Ordering, monitor: Monitor) -> float:
@@ -30,10 +48,15 @@ def ordering_effort(first: Ordering, monitor: Monitor) -> float:
 
 def eliminate(monitor: Monitor, ordering: Ordering) -> None:
     """Solve by a complete ordering. Min-marginals are left out if only the first pass fits in memory."""
-    model, graph = monitor.model, monitor.model.flat
+    graph = monitor.model.flat
     monitor.run.require_memory(memory_of(graph, ordering, 1), f"with width {ordering.width} it")
     passes = 2 if monitor.wants_min_marginals and monitor.run.fits(memory_of(graph, ordering, 2)) else 1
-    buckets = Buckets(graph, cliques_of(graph, ordering), passes)
+    with planned_buckets(monitor.run, graph, ordering, passes, sums=False) as buckets:
+        _run_passes(monitor, buckets, passes)
+
+
+def _run_passes(monitor: Monitor, buckets: Buckets, passes: int) -> None:
+    model = monitor.model
     if not buckets.pass_inward(monitor.run.is_over if passes == 2 else monitor.should_stop):
         return
     optimum = buckets.total

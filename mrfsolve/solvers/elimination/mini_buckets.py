@@ -90,10 +90,13 @@ def _as_arrays(found: list[_Clique], order: Array, tables: int) -> Cliques:
 
 
 class MiniBuckets(Buckets):
-    def __init__(self, graph: FactorGraph, split: Partition) -> None:
+    def __init__(self, graph: FactorGraph, split: Partition, is_summed: Array | None = None) -> None:
+        """A summed node's cliques share a power of 1 equally, which by Hölder's inequality keeps the bound."""
         self._split = split
         self.siblings = np.bincount(split.cliques.node)[split.cliques.node]  # cliques of the same node, itself too
-        super().__init__(graph, split.cliques, passes=1)
+        super().__init__(
+            graph, split.cliques, 1, None if is_summed is None else is_summed[split.cliques.node] / self.siblings
+        )
 
     def _plan_inward(self, layout: Layout) -> Program:
         """A split node's cliques first find their marginals, then each swaps its own for the average."""
@@ -114,4 +117,6 @@ class MiniBuckets(Buckets):
         inputs = [(sending[clique], tables) for clique, tables in self.inputs]
         inputs += [(finding[clique[is_split[clique]]], tables[is_split[clique]]) for clique, tables in self.inputs]
         outputs = [(sending, self.messages), (finding[is_split], marginals[is_split])]
-        return self.program(sequence, [*inputs, (sending[taker], shifts)], outputs)
+        self.sending = sending
+        power = None if self._powers is None else np.bincount(sending, self._powers, len(sequence))
+        return self.program(sequence, [*inputs, (sending[taker], shifts)], outputs, power)

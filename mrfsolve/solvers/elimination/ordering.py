@@ -71,11 +71,13 @@ class Orderings:
         seed: int,
         size_limit: float,
         stages: Array | None = None,
+        work_per_entry: float = WORK_PER_ENTRY,
     ) -> None:
         self._graph = graph
         self._should_stop = should_stop
         self._rules = _rules(graph, seed, math.log(size_limit) + 1e-6)
         self._stages = stages
+        self._work_per_entry = work_per_entry
         self.best = self._order_by(next(self._rules))
         self.spent = self._last = WORK_PER_STEP * self.best.steps + OVERHEAD
 
@@ -83,7 +85,7 @@ class Orderings:
         """Try other orders, yielding the work of each, while the total stays within `effort` and is worth it."""
         while not self._should_stop():
             best = self.best
-            worth = math.inf if best.left_over else ORDERING_SHARE * WORK_PER_ENTRY * best.work
+            worth = math.inf if best.left_over else ORDERING_SHARE * self._work_per_entry * best.work
             if self.spent + self._last > min(worth, effort):
                 return
             rule = next(self._rules)

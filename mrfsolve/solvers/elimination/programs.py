@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.kernels.semirings import MIN_SUM, SUM_PRODUCT
 from mrfsolve.model.factors import FactorGraph
 from mrfsolve.model.indexing import row_members, starts_of
 from mrfsolve.solvers.elimination.contraction import Program, Tables, contract, new_workspace
@@ -55,6 +56,7 @@ class Layout:
 
 
 def load_costs(tables: Tables, graph: FactorGraph) -> None:
+    tables.weight[len(graph.labels) : len(graph.labels) + len(graph.weight)] = graph.weight
     np.concatenate([graph.unary, graph.terms.values], out=tables.store[: len(graph.unary) + len(graph.terms.values)])
 
 
@@ -67,13 +69,16 @@ def _row_major(labels: Array, starts: Array, nodes: Array, strides: Array, sizes
             sizes[table] *= labels[nodes[member]]
 
 
-def build_program(labels: Array, axis_start: Array, axes: Array, inputs: Operands, outputs: Operands) -> Program:
+def build_program(
+    labels: Array, axis_start: Array, axes: Array, inputs: Operands, outputs: Operands, power: Array | None
+) -> Program:
     count = len(axis_start) - 1
     owners = np.concatenate([owner for owner, _ in inputs + outputs])
     operands = np.concatenate([tables for _, tables in inputs + outputs])[np.argsort(owners, kind="stable")]
     operand_start = starts_of(np.bincount(owners, minlength=count))
     input_counts = np.bincount(owners[: sum(len(owner) for owner, _ in inputs)], minlength=count)
-    return Program(labels, axis_start, axes, operand_start, operand_start[:-1] + input_counts, operands)
+    how = (np.zeros(count), MIN_SUM) if power is None else (power, SUM_PRODUCT)
+    return Program(labels, axis_start, axes, operand_start, operand_start[:-1] + input_counts, operands, *how)
 
 
 def run_in_slices(program: Program, tables: Tables, work: float) -> Iterator[float]:

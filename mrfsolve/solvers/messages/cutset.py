@@ -6,22 +6,32 @@ from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.heap import Heap, new_heap, pop_least, set_key
 from mrfsolve.model.factors import FactorGraph, slots_of
-from mrfsolve.model.structure import traverse
+from mrfsolve.model.model import Model
+from mrfsolve.model.structure import Traversal, traverse
 from mrfsolve.solvers.messages.factor import message_work
-from mrfsolve.solvers.messages.forest import solve_forest
+from mrfsolve.solvers.messages.forest import solve_forest, sum_forest
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.sums.estimate import Estimate
 
 MAX_WORK = 1e11
 
 
 def solve(monitor: Monitor) -> None:
-    graph = monitor.model.flat
+    solve_forest(monitor, *_forest_and_cutset(monitor.model.flat, monitor.run))
+
+
+def marginals(model: Model, run: Run) -> Estimate:
+    return sum_forest(model, run, *_forest_and_cutset(model.flat, run))
+
+
+def _forest_and_cutset(graph: FactorGraph, run: Run) -> tuple[Traversal, Array]:
     chosen = find_cutset(graph)
     digits = np.log10(graph.labels[chosen]).sum()
     if chosen.any() and digits + np.log10(message_work(graph).sum()) > np.log10(MAX_WORK):
         raise SolverDeclined(f"its cutset of {chosen.sum()} nodes has about 10^{digits:.0f} labellings")
-    monitor.run.reason = f"conditioned on {chosen.sum()} of {len(chosen)} nodes"
-    solve_forest(monitor, traverse(graph, skipped=chosen), np.flatnonzero(chosen))
+    run.reason = f"conditioned on {chosen.sum()} of {len(chosen)} nodes"
+    return traverse(graph, skipped=chosen), np.flatnonzero(chosen)
 
 
 def find_cutset(graph: FactorGraph) -> Array:

@@ -1,18 +1,20 @@
-"""The min-sum message from a factor of any arity to one of its nodes."""
+"""The message from a factor of any arity to one of its nodes."""
 
 import numpy as np
 
 from mrfsolve.kernels import Array, step
-from mrfsolve.model.factors import FactorGraph, next_entry, slot_part, table_sizes
+from mrfsolve.kernels.semirings import MIN_SUM, Semiring
+from mrfsolve.model.factors import FactorGraph, added_at, next_entry, slot_part, table_sizes
 from mrfsolve.model.terms import BANDED, TABLE
 from mrfsolve.solvers.messages.pad import MARGIN, Pad, new_pad
+from mrfsolve.solvers.messages.softening import soften
 from mrfsolve.solvers.messages.terms import fill_source, send, term_between
 
 SCALAR_ENTRIES = 16  # up to here, filling vector lanes costs more than it saves
 
 
-def pad_for(graph: FactorGraph) -> Pad:
-    return new_pad(int(graph.labels.max(initial=1)), graph.terms)
+def pad_for(graph: FactorGraph, semiring: Semiring = MIN_SUM) -> Pad:
+    return new_pad(int(graph.labels.max(initial=1)), graph.terms, np.float64, semiring)
 
 
 def factor_work(graph: FactorGraph) -> Array:
@@ -32,10 +34,11 @@ def message_work(graph: FactorGraph) -> Array:
 def message_to(graph: FactorGraph, slot: int, added: Array, pad: Pad) -> Array:
     """For each label in the slot, the least of the factor plus what `added` holds for its other slots.
 
-    The result lives in the pad until the next message.
+    In sum-product, the least is a log-sum. The result lives in the pad until the next message.
     """
     target = pad.target[: graph.labels[graph.scope[slot]]]
     _compute(graph, slot, added, pad, target)
+    soften(pad.semiring, graph, slot, added, pad, target)
     return target
 
 
@@ -59,15 +62,6 @@ def _compute(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Arra
         rows, columns = graph.labels[graph.scope[first]], graph.labels[graph.scope[first + 1]]
         term = term_between(graph.terms, graph.term[factor], rows, columns)
         send(term, graph.weight[factor], slot == first, pad, fill_source(pad, source))
-
-
-@step
-def added_at(graph: FactorGraph, factor: int, held: int, added: Array, digits: Array) -> float:
-    total = 0.0
-    for slot in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
-        if slot != held:
-            total += added[graph.message_start[slot] + digits[slot - graph.scope_start[factor]]]
-    return total
 
 
 @step

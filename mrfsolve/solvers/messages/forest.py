@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
-from mrfsolve.kernels.arithmetic import add_into, copy_into, least, position_of_least
-from mrfsolve.model.factors import FactorGraph, entry_of, next_entry, node_part, slot_part, slots_of
+from mrfsolve.kernels.arithmetic import add_into, copy_into, position_of_least
+from mrfsolve.kernels.semirings import MIN_SUM, SUM_PRODUCT, Semiring, join, join_all
+from mrfsolve.model.factors import FactorGraph, added_at, entry_of, next_entry, node_part, slot_part, slots_of
+from mrfsolve.model.model import Model
 from mrfsolve.model.structure import Traversal
 from mrfsolve.solvers.messages.factor import (
-    added_at,
     clamp,
     message_to,
     message_work,
@@ -18,7 +19,8 @@ from mrfsolve.solvers.messages.factor import (
 )
 from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
-from mrfsolve.solvers.run import SLICE
+from mrfsolve.solvers.run import SLICE, Run
+from mrfsolve.solvers.sums.estimate import STOPPED, Estimate, exact_estimate
 
 POSITION, FINISHED = range(2)
 BEST, CURRENT = range(2)
@@ -40,7 +42,9 @@ class Forest(NamedTuple):
 
 
 class Propagation:
-    def __init__(self, graph: FactorGraph, walk: Traversal, cutset: Array, min_marginals: bool) -> None:
+    def __init__(
+        self, graph: FactorGraph, walk: Traversal, cutset: Array, min_marginals: bool, semiring: Semiring = MIN_SUM
+    ) -> None:
         self.forest = Forest(
             walk=walk,
             cutset=cutset,
@@ -55,7 +59,7 @@ class Propagation:
             cursor=np.zeros(2, np.int64),
             totals=np.empty(2),
         )
-        self._pad = pad_for(graph)
+        self._pad = pad_for(graph, semiring)
         self.restart(graph)
 
     def restart(self, graph: FactorGraph) -> None:
@@ -65,7 +69,7 @@ class Propagation:
 
     def advance(self) -> bool:
         """Do a slice of the work, and say whether it is finished."""
-        _advance(self._graph, self.forest, self._pad, 4.0 * SLICE)
+        _advance(self._graph, self.forest, self._pad, SLICE * (0.5 if self._pad.semiring.is_sum else 4.0))
         return bool(self.forest.cursor[FINISHED])
 
     @property
@@ -89,6 +93,16 @@ def solve_forest(monitor: Monitor, walk: Traversal, cutset: Array) -> None:
         monitor.raise_bound_to_sum(propagation.optimum + constant)
     if is_finished:
         monitor.offer_min_marginals(propagation.forest.min_marginals + constant)
+
+
+def sum_forest(model: Model, run: Run, walk: Traversal, cutset: Array) -> Estimate:
+    run.require_memory(8 * model.flat.message_start[-1] + 16 * len(model.unary))
+    propagation = Propagation(model.flat, walk, cutset, True, SUM_PRODUCT)
+    with sized_for(propagation.forest.work.sum() * model.labels[cutset].prod(dtype=float)):
+        while not propagation.advance():
+            if run.is_over():
+                return STOPPED
+    return exact_estimate(propagation.optimum + model.constant, propagation.forest.min_marginals, model.labels)
 
 
 @kernel
@@ -147,7 +161,7 @@ def _gather(graph: FactorGraph, forest: Forest, node: int, pad: Pad) -> None:
     if forest.walk.reached_by[node] >= 0:
         copy_into(slot_part(graph, forest.messages, forest.walk.reached_by[node]), belief)
     else:
-        forest.tree_optimum[forest.walk.component[node]] = least(belief)
+        forest.tree_optimum[forest.walk.component[node]] = join_all(pad.semiring, belief)
 
 
 @step
@@ -163,8 +177,10 @@ def _turn(graph: FactorGraph, forest: Forest, pad: Pad) -> None:
     if len(forest.min_marginals):
         for node in forest.cutset:
             place = graph.label_start[node] + forest.labelling[node]
-            forest.min_marginals[place] = min(forest.min_marginals[place], total)
-    if total < forest.totals[BEST]:
+            forest.min_marginals[place] = join(pad.semiring, forest.min_marginals[place], total)
+    if pad.semiring.is_sum:
+        forest.totals[BEST] = join(pad.semiring, forest.totals[BEST], total)
+    elif total < forest.totals[BEST]:
         forest.totals[BEST] = total
         _decode(graph, forest, pad.digits)
         copy_into(forest.best_labelling, forest.labelling)
@@ -210,4 +226,4 @@ def _scatter(graph: FactorGraph, forest: Forest, node: int, pad: Pad) -> None:
     elsewhere = forest.totals[CURRENT] - forest.tree_optimum[forest.walk.component[node]]
     found = node_part(graph, forest.min_marginals, node)
     for label in range(len(belief)):
-        found[label] = min(found[label], belief[label] + elsewhere)
+        found[label] = join(pad.semiring, found[label], belief[label] + elsewhere)

@@ -1,35 +1,47 @@
-"""`loopy-bp`: min-sum belief propagation, run as if the cycles were not there."""
+"""`loopy-bp`: belief propagation, run as if the cycles were not there."""
+
+import math
 
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import add_into, copy_into, least
-from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of
-from mrfsolve.model.indexing import row_members
+from mrfsolve.kernels.semirings import MIN_SUM, SUM_PRODUCT, Semiring
+from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of, table_sizes
+from mrfsolve.model.indexing import row_members, starts_of
+from mrfsolve.model.model import Model
+from mrfsolve.model.tabulation import full_tables
 from mrfsolve.solvers.messages.ascent import is_checkpoint
 from mrfsolve.solvers.messages.dual import Dual
-from mrfsolve.solvers.messages.factor import message_to, subtract_message
+from mrfsolve.solvers.messages.factor import message_to, pad_for, subtract_message
+from mrfsolve.solvers.messages.loopy_images import WavefrontPropagation, suits_wavefront
 from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.parts import condensed, regular
+from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.sums.estimate import Estimate, probabilities
 
 SETTLED = 1e-7  # the largest change in a message at convergence, as a share of a typical table's range
 PATIENCE = 100  # iterations without a better labelling or a smaller change
 
 
 class _Propagation:
-    def __init__(self, monitor: Monitor) -> None:
+    resolution = 0.0
+
+    def __init__(self, monitor: Monitor, semiring: Semiring) -> None:
         self.dual = Dual(monitor)
         graph = self.dual.graph
+        self._pad = pad_for(graph, semiring)
         self.to_nodes = np.zeros(graph.message_start[-1])
         self.to_factors = graph.unary[row_members(graph.label_start, graph.scope)]
         self.beliefs = graph.unary.copy()
 
-    def iterate(self, backwards: bool) -> float:
+    def update(self, iteration: int, wants_labelling: bool) -> float:
         """Update every message, and return the largest change."""
         dual, options = self.dual, self.dual.monitor.options
         # The parallel schedule computes every message from the old ones before any node passes them on.
         stages = [(True, True)] if options.schedule == "sequential" else [(True, False), (False, True)]
-        ranges = [(stop - 1, start - 1, -1) for start, stop in dual.slices[::-1]] if backwards else []
+        ranges = [(stop - 1, start - 1, -1) for start, stop in dual.slices[::-1]] if iteration % 2 == 0 else []
         change = 0.0
         for receive, pass_on in stages:
             for nodes in ranges or [(start, stop, 1) for start, stop in dual.slices]:
@@ -38,9 +50,45 @@ class _Propagation:
                 arrays = self.to_nodes, self.to_factors, self.beliefs
                 change = max(
                     change,
-                    _sweep(dual.graph, *arrays, *nodes, receive, pass_on, float(options.damping), dual.pad),
+                    _sweep(dual.graph, *arrays, *nodes, receive, pass_on, float(options.damping), self._pad),
                 )
+        if wants_labelling:
+            dual.monitor.offer(dual.round(self.to_factors))
         return change
+
+    def beliefs_and_cost(self) -> tuple[Array, float]:
+        """The cost is the Bethe free energy, in which a node's entropy counts once less for each of its factors."""
+        graph = self.dual.graph
+        costs = full_tables(graph, np.zeros_like(self.to_factors))[1]
+        extra = np.repeat(np.diff(graph.slot_start) - 1, graph.labels)
+        cost = self.dual.constant
+        for chances, own, counts in (
+            (self.factor_marginals(), costs, 1),
+            (probabilities(self.beliefs, graph.label_start), graph.unary, -extra),
+        ):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                cost += np.sum(chances * (own + counts * np.log(chances)), where=chances > 0)
+        return self.beliefs, float(cost)
+
+    def factor_marginals(self) -> Array:
+        start, beliefs = full_tables(self.dual.graph, self.to_factors)
+        return probabilities(beliefs, start)
+
+    def take_messages(self, to_nodes: Array) -> None:
+        self.to_nodes[:] = to_nodes
+        _sweep(
+            self.dual.graph,
+            self.to_nodes,
+            self.to_factors,
+            self.beliefs,
+            0,
+            len(self.dual.work),
+            1,
+            False,
+            True,
+            0.0,
+            self._pad,
+        )
 
     def report_bound(self) -> None:
         """Spread each belief evenly over its factors, which makes a dual of the messages."""
@@ -52,23 +100,62 @@ class _Propagation:
 
 
 def solve(monitor: Monitor) -> None:
-    propagation = _Propagation(monitor)
-    settled = SETTLED * monitor.scale.typical_range
+    with regular(monitor) as shaped:
+        if suits_wavefront(shaped, MIN_SUM):
+            wavefront = WavefrontPropagation(shaped, MIN_SUM)
+            _propagate(shaped, wavefront, SETTLED * shaped.scale.typical_range, True)
+            shaped.beliefs = wavefront.beliefs_and_cost()[0]
+            return
+    with condensed(monitor) as part:
+        propagation = _Propagation(part, MIN_SUM)
+        with sized_for(20 * propagation.dual.work.sum()):
+            _propagate(part, propagation, SETTLED * part.scale.typical_range, True)
+            part.beliefs = propagation.beliefs
+            if not part.run.is_over():
+                part.offer(propagation.dual.round(propagation.to_factors))
+                propagation.report_bound()
+
+
+def marginals(model: Model, run: Run, most: float = math.inf) -> Estimate:
+    monitor = Monitor(model, run, min_marginals=False)
+    method: _Propagation | WavefrontPropagation
+    method = (WavefrontPropagation if suits_wavefront(monitor, SUM_PRODUCT) else _Propagation)(monitor, SUM_PRODUCT)
+    if isinstance(method, _Propagation):
+        run.require_memory(48 * table_sizes(model.flat).sum(), "its factors' beliefs")
+    with sized_for(60 * model.size):
+        _propagate(monitor, method, SETTLED, False, most)
+        beliefs, cost = method.beliefs_and_cost()
+
+    def factor_marginals() -> Array:
+        if isinstance(method, _Propagation):
+            return method.factor_marginals()
+        general = _Propagation(monitor, SUM_PRODUCT)
+        general.take_messages(method.to_nodes())
+        return general.factor_marginals()
+
+    chances = probabilities(np.nan_to_num(beliefs, nan=math.inf, posinf=math.inf), starts_of(model.labels))
+    log_z = -math.inf if math.isnan(cost) else -cost
+    return Estimate(log_z, chances, converged=monitor.converged, factor_marginals=factor_marginals)
+
+
+def _propagate(
+    monitor: Monitor, method: _Propagation | WavefrontPropagation, settled: float, labels: bool, most: float = math.inf
+) -> None:
+    settled = max(settled, method.resolution * monitor.scale.typical_range) if method.resolution else settled
     best, progressed_at = (np.inf, np.inf), 0
     monitor.converged = False
-    with sized_for(20 * propagation.dual.work.sum()):
-        for iteration in monitor.iterate():
-            change = propagation.iterate(backwards=iteration % 2 == 0)
-            monitor.converged = bool(change <= settled)
-            if monitor.converged or is_checkpoint(iteration) or iteration == monitor.options.iterations:
-                monitor.offer(propagation.dual.round(propagation.to_factors))
-            if monitor.energy < best[0] or change < best[1] / 2:
-                best, progressed_at = (monitor.energy, min(change, best[1])), iteration
-            if monitor.converged or (iteration - progressed_at >= PATIENCE and not monitor.options.iterations):
-                break
-        monitor.beliefs = propagation.beliefs
-        if not monitor.run.is_over():
-            propagation.report_bound()
+    for iteration in monitor.iterate():
+        change = method.update(
+            iteration, labels and (is_checkpoint(iteration) or iteration == monitor.options.iterations)
+        )
+        monitor.converged = bool(change <= settled)
+        if monitor.energy < best[0] or change < best[1] / 2:
+            best, progressed_at = (monitor.energy, min(change, best[1])), iteration
+        if monitor.converged and labels and method.resolution:
+            method.update(iteration, True)
+        is_stuck = iteration - progressed_at >= PATIENCE and not monitor.options.iterations
+        if monitor.converged or is_stuck or iteration >= most:
+            return
 
 
 @kernel

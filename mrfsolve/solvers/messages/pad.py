@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.kernels.machine import LANES, aligned_zeros
+from mrfsolve.kernels.semirings import MIN_SUM, Semiring
 from mrfsolve.model.limits import MAX_ARITY
 from mrfsolve.model.terms import LINEAR, QUADRATIC, Terms
 
@@ -31,13 +32,14 @@ class Pad(NamedTuple):
     target: Array  # entries beyond the last label mean nothing
     digits: Array  # (MAX_ARITY,) zeros between uses
     envelope: Any
+    semiring: Any
 
 
-def new_pad(labels: int, terms: Terms, dtype: Any = np.float64) -> Pad:
+def new_pad(labels: int, terms: Terms, dtype: Any = np.float64, semiring: Semiring = MIN_SUM) -> Pad:
     source = aligned_zeros(labels + 2 * MARGIN + 3 * LANES, dtype)
     source[:] = np.inf
     spare = labels + 2 * LANES  # also keeps two threads' pads off one cache line
     envelope: Envelope | NoEnvelope = NoEnvelope()
     if labels > MARGIN and (((terms.form == LINEAR) | (terms.form == QUADRATIC)) & (terms.radius > MARGIN)).any():
         envelope = Envelope(np.zeros(spare, np.int64), np.zeros(spare), np.arange(spare, dtype=dtype))
-    return Pad(source, aligned_zeros(spare, dtype), np.zeros(MAX_ARITY, np.int64), envelope)
+    return Pad(source, aligned_zeros(spare, dtype), np.zeros(MAX_ARITY, np.int64), envelope, semiring)

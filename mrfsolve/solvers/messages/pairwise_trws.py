@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.pad import new_pad
 from mrfsolve.solvers.messages.terms import term_between
 from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, REGRET, SLACK, Desk, Field, Pass, sweep_strip
+from mrfsolve.solvers.messages.wavefront_rules import Reweighting
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
 
@@ -27,7 +29,7 @@ _NO_AUDIT = np.zeros((0, 2))
 
 
 class PairwiseTrws:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, gives_intervals: bool = True) -> None:
         self.monitor = monitor
         model, survey = monitor.model, monitor.scale.survey
         arcs, labels = arcs_of(model), model.uniform_labels
@@ -52,7 +54,7 @@ class PairwiseTrws:
         self.labelling = _NO_NODES  # from the last report
         self.typical_edge_range = carried / max(1, survey.tables - model.node_count)
         self.value = -math.inf  # the last pass's bound, not to be trusted
-        if monitor.wants_min_marginals:
+        if gives_intervals and monitor.wants_min_marginals:
             monitor.lower_ends.append(self._lower_ends)
 
     def iterate(self, report: bool) -> None:
@@ -72,6 +74,10 @@ class PairwiseTrws:
             self.value = value
             if report:
                 self.monitor.raise_bound(value, self.error_of(value))
+
+    def rule(self, cap: float, dtype: Any) -> Reweighting:
+        """For one thread of one pass."""
+        return Reweighting(cap)
 
     def audit(self, labelling: Array) -> tuple[Array, Array]:
         """One iteration. For each node: what the labelling pays there above the dual, and the node's regret."""
@@ -107,8 +113,11 @@ class PairwiseTrws:
         strips = np.arange(len(desks) + 1) * self.field.row // len(desks)
         progress = np.zeros((len(desks) + 2) * COUNTER_SPACING, np.int64)
         progress[[0, -COUNTER_SPACING]] = FAR_AHEAD
-        sweep = Pass(forwards, cap, labelling, beliefs, audit, core, strips, progress)
-        jobs = [partial(sweep_strip, self.field, sweep, desk) for desk in desks[:: 1 if forwards else -1]]
+        sweep = Pass(forwards, None, labelling, beliefs, audit, core, strips, progress)
+        jobs = [
+            partial(sweep_strip, self.field, sweep._replace(rule=self.rule(cap, desk.belief.dtype)), desk)
+            for desk in desks[:: 1 if forwards else -1]
+        ]
         stride = max(1, int(self._rows * 8 * SLICE * len(desks) / self.work))
         gains, self._exact_value = [self.monitor.model.constant], None
         with sized_for(10 * self.work):

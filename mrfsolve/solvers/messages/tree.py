@@ -3,14 +3,24 @@
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
-from mrfsolve.model.structure import cycle_counts, traverse
-from mrfsolve.solvers.messages.forest import solve_forest
+from mrfsolve.model.model import Model
+from mrfsolve.model.structure import Traversal, cycle_counts, traverse
+from mrfsolve.solvers.messages.forest import solve_forest, sum_forest
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.sums.estimate import Estimate
 
 
 def solve(monitor: Monitor) -> None:
-    graph = monitor.model.flat
-    walk = traverse(graph)
-    if cycles := int(cycle_counts(graph, walk).sum()):
+    solve_forest(monitor, _walk(monitor.model), np.zeros(0, np.int64))
+
+
+def marginals(model: Model, run: Run) -> Estimate:
+    return sum_forest(model, run, _walk(model), np.zeros(0, np.int64))
+
+
+def _walk(model: Model) -> Traversal:
+    walk = traverse(model.flat)
+    if cycles := int(cycle_counts(model.flat, walk).sum()):
         raise SolverDeclined(f"the model has {cycles} independent cycle{'s' * (cycles > 1)}")
-    solve_forest(monitor, walk, np.zeros(0, np.int64))
+    return walk

@@ -1,10 +1,10 @@
-"""One TRW-S pass over a pairwise model with one term, keeping a single message on each edge.
+"""One pass of TRW-S or loopy BP over a pairwise model with one term, keeping a single message on each edge.
 
 Each message points at the node that the next pass reaches first. Each thread keeps one strip of columns, and
 so its own data, and stays a row behind the strip before, so the result does not depend on how many there are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from mrfsolve.kernels import Array, kernel, routine, step
 from mrfsolve.kernels.arithmetic import add_carefully, least_of_many, lowest, settled
 from mrfsolve.kernels.machine import (
     LANES,
-    all_lowest,
     first_equal,
-    first_lane,
     lesser,
     load,
     load_some,
@@ -23,12 +21,12 @@ from mrfsolve.kernels.machine import (
     publish,
     splat,
     store,
-    store_some,
     yield_core,
 )
 from mrfsolve.model.pairs import Arcs, across, arc_span, edge_of, leads_on
 from mrfsolve.solvers.messages.pad import MARGIN, Pad
-from mrfsolve.solvers.messages.terms import Term, moved, send
+from mrfsolve.solvers.messages.terms import Term, moved
+from mrfsolve.solvers.messages.wavefront_rules import share_of, update_message
 
 COUNTER_SPACING = 16  # keeps each strip's progress on a cache line of its own
 SLACK, REGRET = range(2)
@@ -46,7 +44,7 @@ class Field(NamedTuple):
 
 class Pass(NamedTuple):
     forwards: bool
-    cap: float  # on every message
+    rule: Any  # from `wavefront_rules`
     labelling: Array  # filled in as the pass goes, unless empty
     beliefs: Array  # the same: each label's belief above its node's least, for as many nodes as it holds
     audit: Array  # (N, 2) or empty: what `labelling`, then given, pays above the dual at each node; and its regret
@@ -125,9 +123,8 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
             sweep.beliefs[node * labels + label] = desk.belief[label] - low
     in_core = len(sweep.core) > 0 and sweep.core[node]
     ahead, behind = _count_edges(arcs, node, sweep.forwards)
-    share, gain = 1.0 / max(ahead, behind, 1), 0.0
-    if (ahead < behind or ahead == 0) and not in_core:
-        gain = (1.0 - ahead * share) * np.float64(least_of_many(desk.belief[:labels]))
+    share, gain = share_of(sweep.rule, desk.belief[:labels], ahead, behind, len(sweep.beliefs) > 0)
+    gain = 0.0 if in_core else gain
     for offset in range(degree):
         if leads_on(arcs, node, first + offset) == sweep.forwards:
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
@@ -135,7 +132,7 @@ def _visit(field: Field, sweep: Pass, desk: Desk, node: int) -> float:
                 within_core = in_core and sweep.core[across(arcs, node, first + offset)[0]]
                 given = 0.0 if in_core and not within_core else share
                 place = _message_place(arcs, edge, labels)
-                low = _pass_on(_facing(desk, holds_rows), weight, given, sweep.cap, desk, field.messages, place)
+                low = _pass_on(_facing(desk, holds_rows), weight, given, sweep.rule, desk, field.messages, place)
                 gain += 0.0 if within_core else low
                 if len(sweep.audit):
                     own, other = sweep.labelling[node], sweep.labelling[across(arcs, node, first + offset)[0]]
@@ -193,7 +190,7 @@ def _gather(field: Field, desk: Desk, node: int, ahead: int) -> None:
 
 
 @step
-def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, messages: Array, place: int) -> float:
+def _pass_on(term: Term, weight: float, share: float, rule: Any, desk: Desk, messages: Array, place: int) -> float:
     """Turn the edge's message round, and return the constant taken out of it."""
     pad, labels = desk.pad, term.rows
     nothing, zeros = splat(desk.belief, np.inf), splat(desk.belief, 0.0)
@@ -204,11 +201,7 @@ def _pass_on(term: Term, weight: float, share: float, cap: float, desk: Desk, me
         source = lesser(shared - load_some(messages, place + block, labels - block, zeros), nothing)
         store(pad.source, MARGIN + block, source)
         low = lesser(low, source)
-    constant = send(term, weight, False, pad, all_lowest(low))
-    for block in range(0, desk.term.padded, LANES):
-        message = lesser(load(pad.target, block) - constant, splat(pad.target, cap))
-        store_some(messages, place + block, labels - block, message)
-    return np.float64(first_lane(constant))
+    return update_message(rule, term, weight, pad, low, messages, place)
 
 
 @step

@@ -22,15 +22,13 @@ MOST_RECORDS = 2**20
 HOPES = (1 / 16, 1 / 4)  # shares of the gap
 RESTART_GAP = 0.6
 ROOT_GAIN = 0.001  # the root is swept while a sweep closes this share of the gap
-HOPE_WORK, FIRST_RUN = 30, 60  # times the root's work
-RESTART_GROWTH = 3
+HOPE_WORK = 30  # times the root's work
 FRAME_BYTES = 2**27
 
 
 def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
-    """Begin again from the root when a much better labelling is known, since a smaller gap gives a better root;
-    and after ever longer runs, since the failures seen by then show which nodes to branch on first."""
-    search, runs = BestFirst(monitor), 0
+    """Begin again from the root when a much better labelling is known, since a smaller gap gives a better root."""
+    search = BestFirst(monitor)
     while not monitor.is_proved:
         if monitor.useful_range < 1e-4 * search.span:  # states carry the rounding error of their own scale
             search = BestFirst(monitor)
@@ -46,11 +44,9 @@ def best_first_steps(monitor: Monitor) -> Generator[float, None, None]:
                 yield from _run(monitor, search, hope, HOPE_WORK * search.root_work, -math.inf)
                 if search.is_exhausted and monitor.cutoff <= hope:
                     return
-        while monitor.cutoff >= (stale := root + RESTART_GAP * gap):
-            yield from _run(monitor, search, math.inf, FIRST_RUN * RESTART_GROWTH**runs * search.root_work, stale)
-            if search.is_exhausted:
-                return
-            runs += monitor.cutoff >= stale
+        yield from _run(monitor, search, math.inf, math.inf, root + RESTART_GAP * gap)
+        if search.is_exhausted:
+            return
 
 
 def _run(monitor: Monitor, search: "BestFirst", hope: float, allowed: float, stale: float) -> Iterator[float]:

@@ -1,21 +1,26 @@
 """`exhaustive`: every labelling, depth first, each adding only the costs that its last node completes."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import copy_into
+from mrfsolve.kernels.semirings import MIN_SUM, SUM_PRODUCT, Semiring, join
 from mrfsolve.model.factors import FactorGraph, entry_of
 from mrfsolve.model.indexing import reduce_rows, starts_of
+from mrfsolve.model.model import Model
 from mrfsolve.solvers.monitor import Monitor
-from mrfsolve.solvers.run import SLICE
+from mrfsolve.solvers.run import SLICE, Run
+from mrfsolve.solvers.sums.estimate import STOPPED, Estimate, exact_estimate
 
 MAX_DIGITS = 10  # of the number of labellings
 
 
 class Enumeration(NamedTuple):
+    semiring: Any
     completed_start: Array  # (N + 1,)
     completed: Array  # the factors whose last node each node is
     labelling: Array
@@ -27,29 +32,49 @@ class Enumeration(NamedTuple):
 
 
 def solve(monitor: Monitor) -> None:
-    graph = monitor.model.flat
+    state = _enumeration(monitor.model, MIN_SUM)
+    for is_finished in _slices(monitor.model.flat, state):
+        monitor.offer(state.best_labelling)
+        if is_finished:
+            monitor.raise_bound_to_sum(state.below[0])
+            monitor.offer_min_marginals(state.min_marginals)
+        elif monitor.should_stop():
+            return
+
+
+def marginals(model: Model, run: Run) -> Estimate:
+    state = _enumeration(model, SUM_PRODUCT)
+    if any(not is_finished and run.is_over() for is_finished in _slices(model.flat, state)):
+        return STOPPED
+    return exact_estimate(float(state.below[0]), state.min_marginals, model.labels)
+
+
+def _enumeration(model: Model, semiring: Semiring) -> Enumeration:
+    graph = model.flat
     nodes, digits = len(graph.labels), np.log10(graph.labels).sum()
     if digits > MAX_DIGITS:
         raise SolverDeclined(f"the model has about 10^{digits:.0f} labellings, and the limit is 10^{MAX_DIGITS}")
     last = reduce_rows(np.maximum, graph.scope, graph.scope_start)
-    state = Enumeration(
+    return Enumeration(
+        semiring=semiring,
         completed_start=starts_of(np.bincount(last, minlength=nodes)),
         completed=np.argsort(last),
         labelling=np.zeros(nodes, np.int32),
-        so_far=np.full(nodes + 1, monitor.model.constant),
+        so_far=np.full(nodes + 1, model.constant),
         below=np.full(nodes + 1, np.inf),
         min_marginals=np.full(len(graph.unary), np.inf),
         best_labelling=np.zeros(nodes, np.int32),
         best=np.full(1, np.inf),
     )
+
+
+def _slices(graph: FactorGraph, state: Enumeration) -> Iterator[bool]:
+    """Yields whether it has finished."""
     depth = 0
-    with sized_for(10 ** (digits + 1)):
-        while depth >= 0 and not monitor.should_stop():
-            depth = _advance(graph, state, depth, SLICE)
-            monitor.offer(state.best_labelling)
-    if depth < 0:
-        monitor.raise_bound_to_sum(state.best[0])
-        monitor.offer_min_marginals(state.min_marginals)
+    while depth >= 0:
+        with sized_for(10 * graph.labels.prod(dtype=float)):
+            depth = _advance(graph, state, depth, SLICE // 2)
+        yield depth < 0
 
 
 @kernel
@@ -79,8 +104,8 @@ def _back_up(graph: FactorGraph, state: Enumeration, depth: int) -> int:
     while depth >= 0:
         found, state.below[depth + 1] = state.below[depth + 1], np.inf
         place = graph.label_start[depth] + state.labelling[depth]
-        state.min_marginals[place] = min(state.min_marginals[place], found)
-        state.below[depth] = min(state.below[depth], found)
+        state.min_marginals[place] = join(state.semiring, state.min_marginals[place], found)
+        state.below[depth] = join(state.semiring, state.below[depth], found)
         state.labelling[depth] += 1
         if state.labelling[depth] < graph.labels[depth]:
             break

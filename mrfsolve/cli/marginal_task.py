@@ -1,0 +1,103 @@
+"""What `marginals` does with one problem."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mrfsolve.cli import rows
+from mrfsolve.cli.problems import Problem
+from mrfsolve.cli.tasks import Outcome, Task, Watcher
+from mrfsolve.errors import InputError, SolverDeclined
+from mrfsolve.formats import results
+from mrfsolve.solvers.result import Interrupted
+from mrfsolve.solvers.sums.marginals import Marginals, marginals
+from mrfsolve.version import __version__
+
+CSV_COLUMNS = (
+    "problem",
+    "solver",
+    "status",
+    "exact",
+    "log_z",
+    "log10_z",
+    "log_z_lower",
+    "log_z_upper",
+    "seconds",
+    "reason",
+)
+PER_LABEL_COLUMNS = ("problem", "node", "label", "probability")
+_COPIED = "status solver exact log_z log10_z log_z_lower log_z_upper reason requested_solver stopped_by converged"
+_COPIED_TOO = "iterations seconds read_seconds seed threads"
+
+
+@dataclass(frozen=True)
+class MarginalTask(Task):
+    factors: bool = False
+    uai_task: str = "both"
+
+    def header(self) -> bytes:
+        if self.style.format == "csv":
+            return results.csv_lines([PER_LABEL_COLUMNS if self.style.per_label else CSV_COLUMNS])
+        if self.style.format == "table" and self.style.brief:
+            from mrfsolve.cli.rendering.answer import brief_header
+
+            return brief_header(self.style, "log Z", "log10 Z")
+        return b""
+
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        model, interrupted = problem.read(), False
+        watch("marginals")
+        try:
+            found = marginals(model, **self.options)
+        except Interrupted as interruption:
+            found, interrupted = interruption.result, True
+        except (SolverDeclined, InputError) as error:
+            raise InputError(f"{problem.name}: {error}") from None
+        return Outcome(found.status, self._render(problem.name, found), interrupted=interrupted)
+
+    def failure_text(self, problem: Problem, message: str) -> bytes:
+        row = {"problem": problem.name, **dict.fromkeys(f"{_COPIED} {_COPIED_TOO} marginals".split())}
+        return self._render_row({**row, "status": "error", "reason": message, "version": __version__})
+
+    def _render(self, problem: str, found: Marginals) -> bytes:
+        if self.style.per_label:
+            return results.csv_lines(_per_label_rows(problem, found))
+        if self.style.format == "table" and not self.style.brief:
+            from mrfsolve.cli.rendering.marginals import full_marginals
+
+            return full_marginals(problem, found, self.style)
+        row = {"problem": problem, **{name: getattr(found, name) for name in f"{_COPIED} {_COPIED_TOO}".split()}}
+        row |= {"evidence": rows.evidence_of(found.model), "version": __version__}
+        row["marginals"] = None if found.marginals is None else rows.by_node(found.marginals)
+        if names := found.model.names:
+            row["names"] = {
+                str(node): labels and list(map(str, labels))
+                for node, labels in zip(names.nodes, names.labels, strict=True)
+            }
+        if found.samples is not None:
+            row["samples"] = found.samples.reshape(len(found.samples), -1)
+        if self.factors and (tables := found.factor_marginals) is not None:
+            row["factor_marginals"] = [
+                {"nodes": scope, "table": table} for scope, table in zip(found.model.scopes, tables, strict=True)
+            ]
+        return self._render_row(row)
+
+    def _render_row(self, row: dict[str, Any]) -> bytes:
+        if self.style.format == "json":
+            return results.json_line(row)
+        if self.style.format == "uai":
+            blocks = {"MAR": results.uai_marginals(row["marginals"]), "PR": results.uai_log10_z(row["log10_z"])}
+            return blocks.get(self.uai_task) or b"".join(blocks.values())
+        if self.style.format == "csv":
+            return b"" if self.style.per_label else results.csv_lines([[row[column] for column in CSV_COLUMNS]])
+        from mrfsolve.cli.rendering.marginals import brief_marginals
+
+        return brief_marginals(row, self.style)
+
+
+def _per_label_rows(problem: str, found: Marginals) -> Iterator[tuple[Any, ...]]:
+    model = found.model
+    for node, chances in enumerate([] if found.marginals is None else rows.by_node(found.marginals)):
+        for label, chance in enumerate(chances.tolist() if math.fsum(chances) else []):
+            yield problem, model.node_name(node), model.label_name(node, label), chance

@@ -1,0 +1,132 @@
+"""Bayesian networks in BIF. Names are kept, and tables are never renormalised."""
+
+import math
+import re
+
+import numpy as np
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.source import Source
+from mrfsolve.kernels import Array
+from mrfsolve.model.builder import ModelBuilder
+from mrfsolve.model.limits import MAX_BUILT_TABLE
+from mrfsolve.model.model import Model
+
+_IGNORED = re.compile(r'("[^"\n]*")|(?<![^\s;{}])//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_PROPERTY = re.compile(r'(?<=[{;])\s*property\s(?:"[^"]*+"|[^;"])*+;')
+_BLOCK = re.compile(
+    r"\s*+(network|variable|probability)\b([^{}]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}\s*+;?", re.IGNORECASE
+)
+_TYPE = re.compile(r"\s*type\s+discrete\s*\[\s*(\d{1,9})\s*\]\s*\{([^{}]*)\}\s*;?\s*", re.IGNORECASE)
+_NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
+
+
+def read_bif(source: Source) -> Model:
+    text = source.text()
+    if '"' in text or "/" in text:
+        text = _IGNORED.sub(lambda found: found[1] or _line_breaks(found), text)
+    if "property" in text:
+        text = _PROPERTY.sub(_line_breaks, text)
+    reader, at = _Reader(), 0
+    try:
+        blocks = []
+        while block := _BLOCK.match(text, at):
+            blocks.append(block)
+            at = block.end()
+        if text[at:].strip() or not blocks:
+            at = len(text) - len(text[at:].lstrip())
+            raise InputError("expected a whole network, variable or probability block")
+        for kind, add in (("variable", reader.add_variable), ("probability", reader.add_probability)):
+            for block in blocks:
+                if block[1].lower() == kind:
+                    at = block.start(1)
+                    add(block[2], block[3])
+        at = len(text.rstrip())
+        return reader.model()
+    except InputError as error:
+        line = text.count("\n", 0, at) + 1
+        raise source.error(str(error), f"line {line}") from None
+
+
+def _line_breaks(found: re.Match[str]) -> str:
+    return " " + "\n" * found[0].count("\n")
+
+
+def _names(text: str) -> list[str]:
+    return [quoted or bare for quoted, bare in _NAME.findall(text)]
+
+
+def _probabilities(text: str, count: int) -> list[float]:
+    try:
+        values = [float(word) for word in text.replace(",", " ").split()]
+    except ValueError as error:
+        raise InputError(f"{str(error).rpartition(': ')[2][:40]} is not a number") from None
+    if len(values) != count:
+        raise InputError(f"expected {count} probabilities, but found {len(values)}")
+    return values
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._builder = ModelBuilder()
+        self._states: dict[str, dict[str, int]] = {}
+        self._children: set[str] = set()
+        self._room = MAX_BUILT_TABLE
+
+    def add_variable(self, head: str, body: str) -> None:
+        declared = _TYPE.fullmatch(body)
+        if declared is None or len(_names(head)) != 1:
+            raise InputError("expected `variable NAME { type discrete [ N ] { STATES }; }`")
+        name, states = _names(head)[0], _names(declared[2])
+        if len(states) != int(declared[1]):
+            raise InputError(f"variable {name} claims {declared[1]} states, but lists {len(states)}")
+        self._builder.add_node(name, states)
+        self._states[name] = {state: index for index, state in enumerate(states)}
+
+    def add_probability(self, head: str, body: str) -> None:
+        names = _names(head.strip().removeprefix("(").removesuffix(")"))
+        if not names or names[0] in self._children:
+            raise InputError(
+                f"variable {names[0]} has two probability blocks" if names else "the block names no variable"
+            )
+        self._children.add(names[0])
+        scope = self._builder.scope_of([*names[1:], names[0]])
+        shape = [self._builder.labels[node] for node in scope]
+        self._room -= math.prod(shape)
+        if self._room < 0:
+            raise InputError(f"the tables go beyond the limit of {MAX_BUILT_TABLE} entries")
+        table = self._table(body, names[1:], shape)
+        if not ((table >= 0) & (table < math.inf)).all():
+            raise InputError(f"the table of {names[0]} lacks a row, or holds something that is no probability")
+        with np.errstate(divide="ignore"):
+            self._builder.add_table(scope, 0.0 - np.log(table), None)
+
+    def _table(self, body: str, parents: list[str], shape: list[int]) -> Array:
+        table, default = np.full(shape, math.nan), None
+        for entry in filter(None, map(str.strip, body.split(";"))):
+            if entry.startswith("("):
+                key, _, values = entry[1:].rpartition(")")
+                table[self._row(_names(key), parents)] = _probabilities(values, shape[-1])
+            elif entry.lower().startswith("table"):  # the child changes slowest
+                table[...] = np.moveaxis(
+                    np.reshape(_probabilities(entry[5:], table.size), [shape[-1], *shape[:-1]]), 0, -1
+                )
+            elif entry.lower().startswith("default"):
+                default = _probabilities(entry[7:], shape[-1])
+            else:
+                raise InputError(f"expected a row, `table` or `default`, but found {entry[:30]!r}")
+        return table if default is None else np.where(np.isnan(table), default, table)
+
+    def _row(self, states: list[str], parents: list[str]) -> tuple[int, ...]:
+        try:
+            return tuple([self._states[parent][state] for parent, state in zip(parents, states, strict=True)])
+        except (KeyError, ValueError):
+            raise InputError(f"({', '.join(states)}) is not a state for each of {', '.join(parents)}") from None
+
+    def model(self) -> Model:
+        for name in self._states:
+            if name not in self._children:
+                raise InputError(f"the file ends before the probability block of {name}")
+        if not self._states:
+            raise InputError("the file ends before any variable")
+        return self._builder.build()

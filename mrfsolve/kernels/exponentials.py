@@ -1,0 +1,39 @@
+"""exp and log on vector lanes, to float64's precision. The library's own go one lane at a time."""
+
+import math
+
+import numpy as np
+
+from mrfsolve.kernels.decorators import Array, step
+from mrfsolve.kernels.machine import Lanes, exponent_of, floor, power_of_two, splat, where_less
+
+LN2_HIGH, LN2_LOW = 0.693359375, -2.121944400546905827679e-4  # the first has few bits, so its multiples are exact
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
+
+
+@step
+def exp(like: Array, lanes: Lanes) -> Lanes:
+    """For lanes that are not positive. NaN, and all that would underflow, give 0."""
+    limit = splat(like, -690.0 if like.itemsize == 8 else -80.0)
+    safe = where_less(limit, lanes, lanes, limit)
+    twos = floor(safe * splat(like, 1 / np.log(2.0)) + splat(like, 0.5))
+    rest = safe - twos * splat(like, LN2_HIGH) - twos * splat(like, LN2_LOW)
+    series = splat(like, 0.0)
+    for coefficient in _EXP_SERIES:
+        series = series * rest + splat(like, coefficient)
+    return where_less(limit, lanes, series * power_of_two(twos), splat(like, 0.0))
+
+
+@step
+def log(like: Array, lanes: Lanes) -> Lanes:
+    """For finite lanes that are not negative. 0 gives -inf."""
+    one = splat(like, 1.0)
+    safe = where_less(splat(like, 0.0), lanes, lanes, one)
+    twos = exponent_of(safe * splat(like, np.sqrt(2.0)))
+    near_one = safe * power_of_two(splat(like, 0.0) - twos)
+    ratio = (near_one - one) / (near_one + one)
+    square, series = ratio * ratio, splat(like, 0.0)
+    for coefficient in _LOG_SERIES:
+        series = series * square + splat(like, coefficient)
+    return where_less(splat(like, 0.0), lanes, series * ratio + twos * splat(like, np.log(2.0)), splat(like, -np.inf))

@@ -1,0 +1,1 @@
+"""Sums over all labellings: marginals, log Z, samples and marginal MAP."""

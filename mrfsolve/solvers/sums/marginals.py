@@ -1,0 +1,188 @@
+"""From a model and options to its marginals: P(x) is proportional to exp(-E(x) / temperature)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError, SolverDeclined
+from mrfsolve.kernels import Array, sized_for
+from mrfsolve.model.indexing import starts_of
+from mrfsolve.model.model import Model
+from mrfsolve.model.observation import observed_labels, with_observations_as_costs
+from mrfsolve.model.restriction import Restriction
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.result import Interrupted, PerLabel, per_label
+from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.solving import PASSES_OF_A_SOLVE, as_model
+from mrfsolve.solvers.sums.bounds import with_bounds
+from mrfsolve.solvers.sums.estimate import IMPOSSIBLE, STOPPED, Estimate
+from mrfsolve.solvers.sums.exact import exact_factor_marginals, exact_samples, lifted
+from mrfsolve.solvers.sums.preparation import prepared, tempered
+from mrfsolve.solvers.table import SOLVERS
+
+PRECISE_UP_TO = 1e9  # of |log Z|, once each table's least cost is taken out
+
+
+class Marginals:
+    """`status` is exact, approximate, infeasible (Z is 0) or unknown (stopped with nothing to show)."""
+
+    def __init__(
+        self, model: Model, run: Run, found: Estimate, factors: Callable[[], Array], samples: Array | None
+    ) -> None:
+        self.model = model
+        self.log_z = found.log_z
+        self.log10_z = None if found.log_z is None else found.log_z / math.log(10)
+        self.exact = found.exact
+        self.log_z_lower, self.log_z_upper = (found.log_z, found.log_z) if found.exact else (found.lower, found.upper)
+        self.marginals: PerLabel | None = None if found.marginals is None else per_label(model, found.marginals)
+        if found.marginals is None:
+            self.status = "infeasible" if found.exact else "unknown"
+        else:
+            self.status = "exact" if found.exact else "approximate"
+        self.samples = samples
+        self.converged = found.converged
+        self.solver, self.requested_solver, self.reason = run.solver, run.options.solver, run.reason
+        self.stopped_by = run.stopped_by
+        self.iterations, self.seconds, self.read_seconds = run.iterations, run.seconds, model.read_seconds
+        self.seed, self.threads = run.options.seed, run.threads
+        self._factors = factors
+
+    @cached_property
+    def factor_marginals(self) -> Array | list[Array] | None:
+        """A table for each of `model.scopes`: an array (E, L, L) if they all have that shape. Built when asked for."""
+        if self.marginals is None:
+            return None
+        model, flat = self.model, self._factors()
+        if model.uniform_labels and model.factors.is_pairwise:
+            return flat.reshape(-1, model.uniform_labels, model.uniform_labels)
+        return _as_tables(model, flat)
+
+    def __repr__(self) -> str:
+        return f"<Marginals: {self.status}, log Z {self.log_z}, by {self.solver}>"
+
+
+def marginals(
+    model: Model | Any,
+    solver: str = "auto",
+    *,
+    fixed: ArrayLike | None = None,
+    temperature: float = 1.0,
+    samples: int = 0,
+    **options: Any,
+) -> Marginals:
+    """Node marginals, factor marginals and log Z, joint with the evidence. `samples` asks for exact ones.
+
+    The other arguments are those of `solve`.
+    """
+    model = as_model(model)
+    run = Run(Options(solver, **options), model.read_seconds, plans=model.plans)
+    if not (
+        isinstance(temperature, Real) and 0 < temperature < math.inf and isinstance(samples, Integral) and samples >= 0
+    ):
+        raise InputError("temperature must be a positive number, and samples a whole number of at least 0")
+    module = SOLVERS[solver].sums
+    if module is None:
+        raise SolverDeclined(f"{solver} does not apply: it only minimises")
+    whole, offset = tempered(with_observations_as_costs(model, observed_labels(model, fixed)), temperature)
+    found, part, drawn = STOPPED, None, None
+    with sized_for(PASSES_OF_A_SOLVE * model.size):
+        try:
+            is_possible, part = prepared(whole, run)
+            inner = part.model if part else whole
+            found = _run_solver(inner, run, module) if is_possible else IMPOSSIBLE
+            if samples and found.marginals is not None:
+                drawn = _samples(whole, part, run, samples)
+        except SolverDeclined as declined:
+            raise SolverDeclined(f"{solver} does not apply: {declined}") from None
+        except KeyboardInterrupt:
+            run.stopped_by = "interrupt"
+    result = Marginals(
+        model, run, _for_whole(found, part, whole, offset), lambda: _factors(found, part, whole, run), drawn
+    )
+    if run.stopped_by == "interrupt":
+        raise Interrupted(result)
+    return result
+
+
+def _run_solver(model: Model, run: Run, module: str) -> Estimate:
+    if model.node_count == 0:
+        run.reason = "every node is fixed"
+        return Estimate(-model.constant, np.zeros(0), exact=True) if model.constant < math.inf else IMPOSSIBLE
+    found: Estimate = import_module(f"mrfsolve.solvers.{module}").marginals(model, run)
+    if found.exact and found.log_z is not None and PRECISE_UP_TO < abs(found.log_z + model.constant) < math.inf:
+        run.reason = "every labelling pays so large a cost that rounding blurs the marginals"
+        margin = 1e-12 * abs(found.log_z)
+        return replace(found, exact=False, lower=found.log_z - margin, upper=found.log_z + margin)
+    return with_bounds(model, found)
+
+
+def _for_whole(found: Estimate, part: Restriction | None, whole: Model, offset: float) -> Estimate:
+    if found.log_z is None or found.marginals is None:
+        return found
+    flat = lifted(part, found.marginals, whole) if part else found.marginals
+    if whole.lattice and whole.lattice.mask is not None:
+        flat = flat * np.repeat(whole.lattice.mask, whole.labels)
+    margin = 4e-16 * abs(offset)
+    return replace(
+        found,
+        log_z=found.log_z - offset,
+        marginals=flat,
+        lower=found.lower - offset - margin,
+        upper=found.upper - offset + margin,
+    )
+
+
+def _samples(whole: Model, part: Restriction | None, run: Run, count: int) -> Array:
+    run.require_memory(12.0 * count * whole.node_count, f"{count} samples")
+    drawn = np.concatenate(list(exact_samples(part.model if part else whole, run, count)))
+    if part:
+        drawn = part.kept.label[part.kept.start[:-1] + np.pad(drawn, ((0, 0), (0, 1)))[:, part.kept.renumbered]]
+    if whole.lattice and whole.lattice.mask is not None:
+        drawn = np.where(whole.lattice.mask, drawn, -1)
+    return drawn.astype(np.int32).reshape(len(drawn), *whole.shape)
+
+
+def _factors(found: Estimate, part: Restriction | None, whole: Model, run: Run) -> Array:
+    inner = part.model if part else whole
+    with sized_for(PASSES_OF_A_SOLVE * whole.size):
+        if found.factor_marginals:
+            flat = found.factor_marginals()
+        else:
+            flat = exact_factor_marginals(inner, Run(replace(run.options, time_limit=None), plans=run.plans))
+    assert found.marginals is not None
+    return _lifted_factors(part, whole, flat, found.marginals) if part else flat
+
+
+def _as_tables(model: Model, flat: Array) -> list[Array]:
+    shapes = [tuple(model.labels[list(scope)]) for scope in model.scopes]
+    ends = starts_of(np.array([math.prod(shape) for shape in shapes], np.int64))
+    return [flat[first:end].reshape(shape) for (first, end), shape in zip(pairwise(ends), shapes, strict=True)]
+
+
+def _lifted_factors(part: Restriction, whole: Model, flat: Array, node_marginals: Array) -> Array:
+    kept, inner = part.kept, part.model
+    tables = {
+        frozenset(scope): (scope, table) for scope, table in zip(inner.scopes, _as_tables(inner, flat), strict=True)
+    }
+    singles = np.split(node_marginals, starts_of(inner.labels)[1:-1])
+    found = []
+    for scope in whole.scopes:
+        rows = kept.position[list(scope)]
+        free = [node for node in kept.renumbered[rows].tolist() if node >= 0]
+        order, table = (
+            tables[frozenset(free)] if len(free) > 1 else (tuple(free), singles[free[0]] if free else np.ones(()))
+        )
+        labels = [kept.label[kept.start[row] : kept.start[row + 1]] for row in rows]
+        found.append(np.zeros(whole.labels[list(scope)]))
+        found[-1][np.ix_(*labels)] = table.transpose([order.index(node) for node in free]).reshape(
+            list(map(len, labels))
+        )
+    return np.concatenate([np.zeros(0), *found], axis=None)
