@@ -20,6 +20,11 @@ SUMMING = [name for name, solver in SOLVERS.items() if solver.sums]
 MODERATE = ("ties", "whole", "real", "tiny", "close", "offset")
 
 
+@pytest.fixture(autouse=True)
+def auto_does_not_enumerate(monkeypatch):
+    monkeypatch.setattr(sums, "FEW_LABELLINGS", 0)
+
+
 def joint_of(case, temperature=1.0):
     energies = case.energies / temperature
     if energies.min() == math.inf:

@@ -20,7 +20,7 @@ Returned = TypeVar("Returned")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Work is counted in inner-loop steps, about a microsecond each when interpreted. Once numba has been
-# imported, loading a kernel is cheap and a job must be ten times smaller to be tiny.
+# imported, loading a kernel is cheap and a job must be a hundred times smaller to be tiny.
 TINY_WORK = 100_000
 INTERPRETED_WORK_PER_PROCESS = 10_000_000
 
@@ -66,7 +66,7 @@ def sized_for(work: float) -> Iterator[None]:
     """Interpret kernels if the job is tiny, unless it is part of a larger one or one of very many."""
     tiny = (
         _interpreting.get() is not False
-        and work <= (TINY_WORK / 10 if compilation.seconds else TINY_WORK)
+        and work <= (TINY_WORK / 100 if compilation.seconds else TINY_WORK)
         and compilation.interpreted_work <= INTERPRETED_WORK_PER_PROCESS
     )
     if tiny:
@@ -113,7 +113,7 @@ def routine(function: Function) -> Function:
     return function
 
 
-def by_type(variants: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+def by_type(variants: dict[type, Any]) -> Callable[..., Any]:
     """A step chosen, when compiling, by the NamedTuple class of its first argument."""
 
     def choose(*args: Any) -> Any:

@@ -1,6 +1,7 @@
-"""exp and log on vector lanes, to float64's precision. The library's own go one lane at a time."""
+"""exp and log on vector lanes, to the precision of their type. The library's own go one lane at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,22 @@ from mrfsolve.kernels.decorators import Array, step
 from mrfsolve.kernels.machine import Lanes, exponent_of, floor, power_of_two, splat, where_less
 
 LN2_HIGH, LN2_LOW = 0.693359375, -2.121944400546905827679e-4  # the first has few bits, so its multiples are exact
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
+# Each series from its highest power down: the terms that only float64 needs, then the others.
+_EXP_SERIES = tuple(
+    tuple(1 / math.factorial(power) for power in powers) for powers in (range(12, 6, -1), range(6, -1, -1))
+)
+_LOG_SERIES = tuple(tuple(2 / power for power in powers) for powers in (range(19, 8, -2), range(7, 0, -2)))
+
+
+@step
+def _polynomial(like: Array, lanes: Lanes, series: Any) -> Lanes:
+    total = splat(like, 0.0)
+    if like.itemsize == 8:
+        for coefficient in series[0]:
+            total = total * lanes + splat(like, coefficient)
+    for coefficient in series[1]:
+        total = total * lanes + splat(like, coefficient)
+    return total
 
 
 @step
@@ -19,9 +34,7 @@ def exp(like: Array, lanes: Lanes) -> Lanes:
     safe = where_less(limit, lanes, lanes, limit)
     twos = floor(safe * splat(like, 1 / np.log(2.0)) + splat(like, 0.5))
     rest = safe - twos * splat(like, LN2_HIGH) - twos * splat(like, LN2_LOW)
-    series = splat(like, 0.0)
-    for coefficient in _EXP_SERIES:
-        series = series * rest + splat(like, coefficient)
+    series = _polynomial(like, rest, _EXP_SERIES)
     return where_less(limit, lanes, series * power_of_two(twos), splat(like, 0.0))
 
 
@@ -33,7 +46,5 @@ def log(like: Array, lanes: Lanes) -> Lanes:
     twos = exponent_of(safe * splat(like, np.sqrt(2.0)))
     near_one = safe * power_of_two(splat(like, 0.0) - twos)
     ratio = (near_one - one) / (near_one + one)
-    square, series = ratio * ratio, splat(like, 0.0)
-    for coefficient in _LOG_SERIES:
-        series = series * square + splat(like, coefficient)
+    series = _polynomial(like, ratio * ratio, _LOG_SERIES)
     return where_less(splat(like, 0.0), lanes, series * ratio + twos * splat(like, np.log(2.0)), splat(like, -np.inf))

@@ -14,12 +14,14 @@ from mrfsolve.solvers.elimination.ordering import Ordering
 from mrfsolve.solvers.messages import loopy
 from mrfsolve.solvers.messages.forest import sum_forest
 from mrfsolve.solvers.run import Run
+from mrfsolve.solvers.search import exhaustive
 from mrfsolve.solvers.sums import exact
 from mrfsolve.solvers.sums.barren import ancestral_parts, barren_nodes
 from mrfsolve.solvers.sums.bounds import with_bounds
 from mrfsolve.solvers.sums.estimate import IMPOSSIBLE, STOPPED, Estimate
 from mrfsolve.solvers.sums.importance import Sampler, weighted_mini_buckets
 
+FEW_LABELLINGS = 512  # are summed sooner than any plan is made
 BARREN_FROM = 1e8  # of work; below it, many small trees would cost more than the one
 LONGEST_EXACT_SECONDS = 3600.0  # when there is no time limit
 PART_WORK = 1e6  # of setting one part up, in entries
@@ -31,6 +33,9 @@ LOWER_BOUND_WORK = 2e7
 def marginals(model: Model, run: Run) -> Estimate:
     if is_image(model):
         return _by_messages(model, run, STOPPED, "it is large and wide")
+    if model.node_count < 20 and model.labels.prod(dtype=float) <= FEW_LABELLINGS:
+        run.solver, run.reason = "exhaustive", "it has few labellings"
+        return exhaustive.marginals(model, run)
     walk = traverse(model.flat)
     if not cycle_counts(model.flat, walk).any():
         run.solver, run.reason = "tree", "it has no cycles"

@@ -3,8 +3,9 @@
 import numpy as np
 
 from mrfsolve.kernels import Array, step
+from mrfsolve.kernels.arithmetic import unsigned
 from mrfsolve.kernels.semirings import MIN_SUM, Semiring
-from mrfsolve.model.factors import FactorGraph, added_at, next_entry, slot_part, table_sizes
+from mrfsolve.model.factors import FactorGraph, slot_part, table_sizes
 from mrfsolve.model.terms import BANDED, TABLE
 from mrfsolve.solvers.messages.pad import MARGIN, Pad, new_pad
 from mrfsolve.solvers.messages.softening import soften
@@ -14,7 +15,8 @@ SCALAR_ENTRIES = 16  # up to here, filling vector lanes costs more than it saves
 
 
 def pad_for(graph: FactorGraph, semiring: Semiring = MIN_SUM) -> Pad:
-    return new_pad(int(graph.labels.max(initial=1)), graph.terms, np.float64, semiring)
+    rows = 0 if len(graph.scope) == 2 * len(graph.term) else int(np.diff(graph.terms.start).max())
+    return new_pad(int(graph.labels.max(initial=1)), graph.terms, np.float64, semiring, rows)
 
 
 def factor_work(graph: FactorGraph) -> Array:
@@ -47,7 +49,7 @@ def _compute(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Arra
     factor = graph.factor_of[slot]
     first = graph.scope_start[factor]
     if graph.scope_start[factor + 1] - first > 2:
-        _from_table(graph, slot, added, pad.digits, target)
+        _from_table(graph, slot, added, pad, target)
         return
     other = 2 * first + 1 - slot
     source = slot_part(graph, added, other)
@@ -65,17 +67,39 @@ def _compute(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Arra
 
 
 @step
-def _from_table(graph: FactorGraph, slot: int, added: Array, digits: Array, target: Array) -> None:
+def _from_table(graph: FactorGraph, slot: int, added: Array, pad: Pad, target: Array) -> None:
     factor = graph.factor_of[slot]
+    rows = _list_rows(graph, slot, added, pad.row_entries, pad.row_costs)
     for label in range(len(target)):
-        target[label] = np.inf
-    entry, more = graph.origin[factor], True
-    while more:
-        others = added_at(graph, factor, slot, added, digits)
-        for label in range(len(target)):
-            cost = others + graph.weight[factor] * graph.terms.values[entry + graph.stride[slot] * label]
-            target[label] = cost if cost < target[label] else target[label]
-        entry, more = next_entry(graph, factor, slot, digits, entry)
+        best, shift = np.inf, graph.stride[slot] * label
+        for row in range(rows):
+            cost = (
+                pad.row_costs[row] + graph.weight[factor] * graph.terms.values[unsigned(pad.row_entries[row] + shift)]
+            )
+            best = cost if cost < best else best
+        target[label] = best
+
+
+@step
+def _list_rows(graph: FactorGraph, slot: int, added: Array, entries: Array, costs: Array) -> int:
+    """List the labellings of the factor's other slots, slot by slot, leaving out labels that are ruled out."""
+    factor = graph.factor_of[slot]
+    entries[0], costs[0], rows = graph.origin[factor], 0.0, 1
+    for other in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+        if other == slot:
+            continue
+        own, alive = slot_part(graph, added, other), 0
+        for cost in own:
+            alive += 1 if cost < np.inf else 0
+        first = rows * alive
+        for label in range(len(own)):  # the copy that overwrites the list itself comes last
+            if own[label] < np.inf:
+                first -= rows
+                for row in range(rows):
+                    entries[unsigned(first + row)] = entries[row] + label * graph.stride[other]
+                    costs[unsigned(first + row)] = costs[row] + own[label]
+        rows *= alive
+    return rows
 
 
 @step

@@ -9,6 +9,7 @@ from mrfsolve.solvers.messages.ascent import ascend
 from mrfsolve.solvers.messages.dual import Dual, remaining_at
 from mrfsolve.solvers.messages.factor import factor_work, message_to
 from mrfsolve.solvers.messages.pad import Pad
+from mrfsolve.solvers.messages.tightening import SWEEPS_PER_ROUND, Tightening, can_tighten
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.slices import slices_of
 
@@ -16,7 +17,20 @@ from mrfsolve.solvers.slices import slices_of
 def solve(monitor: Monitor) -> None:
     method = Mplp(monitor)
     with sized_for(20 * method.work.sum()):
-        ascend(method)
+        ascend(method, stall=0.01)
+    if not (monitor.should_stop() or monitor.options.iterations) and can_tighten(monitor):
+        _tighten(monitor)
+
+
+def _tighten(monitor: Monitor) -> None:
+    tightening, values = Tightening(monitor), []
+    while not any(monitor.should_stop() for _ in tightening.round()):
+        monitor.run.iterations += SWEEPS_PER_ROUND
+        monitor.run.reason = f"tightened with {tightening.triplet_count} triplets"
+        values.append(tightening.value)
+        rise = values[-1] - values[(len(values) - 1) // 2]
+        if len(values) >= (8 if tightening.added else 2) and not rise > 0.01 * (monitor.energy - values[-1]):
+            return
 
 
 class Mplp(Dual):

@@ -31,15 +31,25 @@ class Pad(NamedTuple):
     source: Array  # label i is at MARGIN + i, with MARGIN entries of inf on each side; the last block is spare
     target: Array  # entries beyond the last label mean nothing
     digits: Array  # (MAX_ARITY,) zeros between uses
+    row_entries: Array  # for a factor over three or more nodes: the labellings of all its slots but one
+    row_costs: Array
     envelope: Any
     semiring: Any
 
 
-def new_pad(labels: int, terms: Terms, dtype: Any = np.float64, semiring: Semiring = MIN_SUM) -> Pad:
+def new_pad(labels: int, terms: Terms, dtype: Any = np.float64, semiring: Semiring = MIN_SUM, rows: int = 0) -> Pad:
     source = aligned_zeros(labels + 2 * MARGIN + 3 * LANES, dtype)
     source[:] = np.inf
     spare = labels + 2 * LANES  # also keeps two threads' pads off one cache line
     envelope: Envelope | NoEnvelope = NoEnvelope()
     if labels > MARGIN and (((terms.form == LINEAR) | (terms.form == QUADRATIC)) & (terms.radius > MARGIN)).any():
         envelope = Envelope(np.zeros(spare, np.int64), np.zeros(spare), np.arange(spare, dtype=dtype))
-    return Pad(source, aligned_zeros(spare, dtype), np.zeros(MAX_ARITY, np.int64), envelope, semiring)
+    return Pad(
+        source,
+        aligned_zeros(spare, dtype),
+        np.zeros(MAX_ARITY, np.int64),
+        np.empty(rows, np.int64),
+        np.empty(rows),
+        envelope,
+        semiring,
+    )

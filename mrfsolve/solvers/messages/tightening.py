@@ -56,12 +56,17 @@ class Tightening:
         self._rebuild(np.zeros(0))
         self._adopt_ternary_factors()
         self.value = -math.inf
+        self.added = 0  # triplets, in the last round
+
+    @property
+    def triplet_count(self) -> int:
+        return len(self._triplet_of)
 
     def round(self) -> Iterator[float]:
         """Sweep, report, and add the triplets that promise most. Yields its work."""
         work = 2 * self.dual.work.sum() + 15 * len(self._triplets.values)
         for sweep in range(SWEEPS_PER_ROUND):
-            with sized_for(100 * work):
+            with sized_for(5 * work):
                 self.dual.sweep(self._cap)
                 magnitude = kernels.trade(
                     self.dual.graph,
@@ -73,7 +78,7 @@ class Tightening:
                 )
             self._error += 2 * EPSILON * magnitude
             yield work
-        with sized_for(100 * work):
+        with sized_for(5 * work):
             self.dual.constant, self.dual.doubt = self.monitor.scale.survey.floor, self._error
             self.value = self.dual.report_bound()
             labelling = self.dual.round()
@@ -183,9 +188,3 @@ def _triangulated(cycle: list[int]) -> Iterator[tuple[int, ...]]:
         top = cycle.index(max(cycle))
         yield tuple(sorted((cycle[top - 1], cycle[top], cycle[(top + 1) % len(cycle)])))
         del cycle[top]
-
-
-def tightening_steps(monitor: Monitor) -> Iterator[float]:
-    tightening = Tightening(monitor)
-    while True:
-        yield from tightening.round()

@@ -87,14 +87,15 @@ def _send_potts_sum(_: SumProduct, term: Term, weight: float, pad: Pad, low: Lan
         chances = exp(pad.target, low - load(pad.source, MARGIN + block))
         store(pad.target, block, chances)
         totals = totals + chances
-    differing = np.exp(weight * (same - term.values[term.origin + term.radius]))
-    from_all, from_same = splat(pad.target, differing) * all_sum(totals), splat(pad.target, 1 - differing)
+    differing = exp(pad.target, splat(pad.target, weight * (same - term.values[term.origin + term.radius])))
+    from_all, from_same = differing * all_sum(totals), splat(pad.target, 1.0) - differing
+    least = splat(pad.target, np.inf)
     for block in range(0, term.padded, LANES):
-        store(
-            pad.target, block, splat(pad.target, 0.0) - log(pad.target, from_all + from_same * load(pad.target, block))
-        )
-    offset = -np.log(np.float64(first_lane(from_all + from_same)))
-    return np.float64(first_lane(low)) + weight * same + offset, splat(pad.target, offset)
+        message = splat(pad.target, 0.0) - log(pad.target, from_all + from_same * load(pad.target, block))
+        store(pad.target, block, message)
+        least = lesser(least, message)
+    least = all_lowest(least)
+    return np.float64(first_lane(low)) + weight * same + np.float64(first_lane(least)), least
 
 
 _send_in = by_type({MinSum: _send_least, SumProduct: _send_potts_sum})

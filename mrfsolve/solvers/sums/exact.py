@@ -51,7 +51,8 @@ def cutset_for_memory(
     """Nodes to condition on so that the rest fits, chosen greedily; and the work of all their labellings."""
     labels, starts, members = model.labels, ordering.separator_start, ordering.separators
     rows = np.repeat(np.arange(len(ordering.order)), np.diff(starts))
-    sizes, own, chosen = ordering.message_sizes.copy(), labels[ordering.order].astype(float), []
+    sizes, own = ordering.message_sizes.copy(), labels[ordering.order].astype(float)
+    chosen: list[int] = []
     fixed_bytes = memory_of(model.flat, ordering, 0)
     while len(chosen) < most and (sizes.sum() > entries or not run.fits(fixed_bytes + 16 * sizes.sum())):
         saved = np.bincount(members, sizes[rows], len(labels))

@@ -57,7 +57,7 @@ class Sampler:
         self._least = math.inf
 
     def sample(self, reserve: float) -> None:
-        side_by_side([lambda thread=thread: self._keep_drawing(thread, reserve) for thread in range(self._run.threads)])  # type: ignore[misc]
+        side_by_side([lambda thread=thread: self._keep_drawing(thread, reserve) for thread in range(self._run.threads)])
 
     @property
     def effective(self) -> float:

@@ -41,7 +41,9 @@ class Marginals:
         self.log_z = found.log_z
         self.log10_z = None if found.log_z is None else found.log_z / math.log(10)
         self.exact = found.exact
-        self.log_z_lower, self.log_z_upper = (found.log_z, found.log_z) if found.exact else (found.lower, found.upper)
+        self.log_z_lower, self.log_z_upper = (
+            (found.log_z, found.log_z) if found.exact and found.log_z is not None else (found.lower, found.upper)
+        )
         self.marginals: PerLabel | None = None if found.marginals is None else per_label(model, found.marginals)
         if found.marginals is None:
             self.status = "infeasible" if found.exact else "unknown"
