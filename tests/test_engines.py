@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
-from oracle import assert_true_claims, cases
+from oracle import assert_true_claims, cases, random_case
 
 from mrfsolve import Options
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
@@ -98,6 +98,7 @@ SIMPLIFICATIONS = {
 
 @pytest.mark.parametrize("name", SIMPLIFICATIONS)
 @given(case=cases(), seed=st.integers(0, 9))
+@example(case=random_case(22, "binary", "huge", 0.0, False), seed=0)
 def test_each_simplification_keeps_the_optimum(compiled, monkeypatch, name, case, seed):
     monkeypatch.setattr(pipeline, "ROOF_FROM", 1)
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from oracle import COSTS, assert_true_claims, cases
+from oracle import COSTS, assert_true_claims, cases, random_case
 
 from mrfsolve import SolverDeclined, solve
 from mrfsolve.kernels import sized_for
@@ -77,6 +77,8 @@ def test_interpreted_and_compiled_kernels_agree(interpreted, solver, case):
 @pytest.mark.parametrize("solver", ["auto", "icm"])
 @pytest.mark.parametrize("allowance", [1e2, 1e9])
 @given(case=cases())
+@example(case=random_case(835, "binary", "huge", 0.0, False))
+@example(case=random_case(1237, "formulas", "close", 0.0, False))
 def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowance, case):
     monkeypatch.setattr(easy, "_allowed_work", lambda _: 1)  # or elimination would do it all
     monkeypatch.setattr(closing, "FIRST_ALLOWANCE", allowance)

@@ -115,5 +115,5 @@ minimising = together(
 def writing(*formats: str) -> Callable[[Command], Command]:
     return together(
         click.option("--format", type=click.Choice(formats, case_sensitive=False), default="table", show_default=True),
-        click.option("--output", "-o", type=click.Path(), help="A file; or a folder, if it is one or ends in /."),
+        click.option("--output", "-o", type=click.Path(), help="Write to this file, whole or not at all."),
     )

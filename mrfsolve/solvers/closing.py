@@ -37,7 +37,8 @@ def close_intervals(monitor: Monitor) -> None:
     monitor.lower_ends.append(lambda count: intervals_of(own, count).lower)
     monitor.upper_ends.append(lambda count: intervals_of(own, count).upper)
     with monitor.run.in_the_background():
-        if not cut_if_submodular(own):
+        # Huge costs beside small ones can make a cut too coarse to close every interval.
+        if not (cut_if_submodular(own) and (own.run.is_over() or intervals_of(own, nodes).closed.all())):
             with condensed(own) as part:
                 _close(part)
 

@@ -54,7 +54,8 @@ def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:
     with np.errstate(invalid="ignore"):
         near = np.flatnonzero(~closed & (upper - lower <= 1e-6 * monitor.scale.magnitude(upper)) & (upper < math.inf))
     if len(near):
-        allowed = 8 * monitor.scale.rounding(upper[near]) + monitor.tolerance(upper[near])
+        roundings = 8 if monitor.parent is None else 5  # a part leaves room for the sums that lead back to the whole
+        allowed = roundings * monitor.scale.rounding(upper[near]) + monitor.tolerance(upper[near])
         closed[near] = upper[near] - lower[near] <= allowed
     return closed
 

@@ -83,6 +83,8 @@ def _without_persistent(monitor: Monitor) -> Restriction | None:
     if model.uniform_labels != 2 or not model.factors.is_pairwise or model.node_count < ROOF_FROM:
         return None
     roof = Roof(monitor)
-    if not roof.is_solved or (roof.labels() < 0).all() or roof.doubt > 1e-9 * monitor.scale.typical_range:
+    # The doubt comes off the bound, so it must be far less than a proof tolerates.
+    affordable = 1e-9 * min(monitor.scale.typical_range, max(0.0, monitor.bound - monitor.scale.survey.floor))
+    if not roof.is_solved or (roof.labels() < 0).all() or roof.doubt > affordable:
         return None
     return restrict(model, flags_for(model, roof.labels())).lowered(roof.doubt)
