@@ -140,7 +140,9 @@ def min_marginals():
         for index in np.random.default_rng(0).permutation(len(labels))[:30]:
             node, label = labels[index]
             answer = toulbar2(path, "default", 60, [node, label, int(model.labels[node])])
-            assert abs(energy_of(model, answer) - found.upper[node][label]) < ROUNDING
+            # The peer is held to the label by a penalty, which it pays only if the label is impossible.
+            value = energy_of(model, answer) if answer["labelling"][node] == label else np.inf
+            assert np.isclose(value, found.upper[node][label], rtol=0, atol=ROUNDING)
             times.append(answer["seconds"])
         peer = np.mean(times) * len(labels)
         show(name, peer, one, two, peer / one, peer / two)
