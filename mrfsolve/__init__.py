@@ -7,7 +7,9 @@ from mrfsolve.errors import InputError, MrfError, SolverDeclined
 from mrfsolve.version import __version__
 
 if TYPE_CHECKING:
+    from mrfsolve.checking import check_certificate
     from mrfsolve.formats.reading import read
+    from mrfsolve.formats.writing import write
     from mrfsolve.model.model import Model
     from mrfsolve.solvers.options import Options
     from mrfsolve.solvers.result import Interrupted, MinMarginals, Result
@@ -24,9 +26,11 @@ _HOMES = {
     "Result": "solvers.result",
     "Session": "solvers.session",
     "Marginals": "solvers.sums.marginals",
+    "check_certificate": "checking",
     "marginals": "solvers.sums.marginals",
     "read": "formats.reading",
     "solve": "solvers.solving",
+    "write": "formats.writing",
 }
 
 __all__ = [
@@ -41,9 +45,11 @@ __all__ = [
     "Session",
     "SolverDeclined",
     "__version__",
+    "check_certificate",
     "marginals",
     "read",
     "solve",
+    "write",
 ]
 
 

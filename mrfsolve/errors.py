@@ -1,5 +1,8 @@
 """The errors that mrfsolve raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class MrfError(Exception):
     """Base of every error below."""
@@ -11,3 +14,12 @@ class InputError(MrfError, ValueError):
 
 class SolverDeclined(MrfError):
     """The solver does not apply to this model, or would not fit the memory limit."""
+
+
+@contextmanager
+def needing_extra(extra: str, feature: str) -> Iterator[None]:
+    """Around the import of a library that is not installed by default."""
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        raise MrfError(f"{feature} needs {missing.name}; install it with: pip install 'mrfsolve[{extra}]'") from None

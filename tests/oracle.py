@@ -155,6 +155,14 @@ def _array_case(rng, shape, kind, forbidden):
     return Case([labels] * nodes, factors, model)
 
 
+def noisy_lattice(shape, labels, offsets, table=None, seed=0, dtype=np.int32):
+    generator = np.random.default_rng(seed)
+    truth = (np.indices(shape).sum(axis=0) // 9) % labels
+    unary = 3 * np.minimum(np.abs(truth[..., None] - np.arange(labels)), 4) + 20 * generator.random((*shape, labels))
+    table = 1 - np.eye(labels) if table is None else table
+    return Model.from_lattice(unary.astype(dtype), table, offsets, generator.integers(0, 6, (len(offsets), *shape)))
+
+
 def cases(shapes=SHAPES, costs=COSTS):
     return strategies.builds(
         random_case,

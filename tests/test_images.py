@@ -5,6 +5,7 @@ import itertools
 import networkx
 import numpy as np
 import pytest
+from oracle import noisy_lattice
 
 from mrfsolve import InputError, Model, Session, solve
 from mrfsolve.solvers.auto import images, pipeline
@@ -12,14 +13,6 @@ from mrfsolve.solvers.cuts import cutter
 
 FOUR, EIGHT = [(0, 1), (1, 0)], [(0, 1), (1, 0), (1, 1), (1, -1)]
 VOLUME = [move for move in itertools.product((-1, 0, 1), repeat=3) if move > (0, 0, 0)]
-
-
-def noisy(shape, labels, offsets, table=None, seed=0, dtype=np.int32):
-    generator = np.random.default_rng(seed)
-    truth = (np.indices(shape).sum(axis=0) // 9) % labels
-    unary = 3 * np.minimum(np.abs(truth[..., None] - np.arange(labels)), 4) + 20 * generator.random((*shape, labels))
-    table = 1 - np.eye(labels) if table is None else table
-    return Model.from_lattice(unary.astype(dtype), table, offsets, generator.integers(0, 6, (len(offsets), *shape)))
 
 
 def as_edge_list(model, seed=0):
@@ -43,7 +36,7 @@ def cut_by_networkx(model):
 def test_cuts_in_blocks_agree_with_networkx(compiled, monkeypatch, shape, offsets):
     monkeypatch.setattr(cutter, "BLOCK_NODES", 64)
     monkeypatch.setattr(cutter, "BLOCK_ROWS", 4)
-    model = noisy(shape, 2, offsets)
+    model = noisy_lattice(shape, 2, offsets)
     results = [solve(each, "graph-cut", threads=n) for each, n in ((model, 1), (model, 3), (as_edge_list(model), 2))]
     assert {(result.status, result.energy) for result in results} == {("optimal", cut_by_networkx(model))}
     assert np.array_equal(results[0].labelling, results[1].labelling)
@@ -53,7 +46,7 @@ def test_cuts_in_blocks_agree_with_networkx(compiled, monkeypatch, shape, offset
 @pytest.mark.parametrize("dtype", [np.int32, np.float64])
 def test_dynamic_cuts_give_the_junction_trees_min_marginals(compiled, monkeypatch, seed, dtype):
     monkeypatch.setattr("mrfsolve.solvers.cuts.binary.NODES_PER_THREAD", 100)
-    model = noisy((60, 8), 2, FOUR, 3 - 3 * np.eye(2), seed, dtype)
+    model = noisy_lattice((60, 8), 2, FOUR, 3 - 3 * np.eye(2), seed, dtype)
     found, expected = (
         solve(model, name, min_marginals="exact", threads=2).min_marginals for name in ("graph-cut", "junction-tree")
     )
@@ -75,7 +68,7 @@ def test_fast_messages_equal_dense_ones(compiled, labels, power, reach):
 
 @pytest.mark.parametrize("offsets", [FOUR, EIGHT])
 def test_trws_does_not_depend_on_its_threads_and_never_lowers_its_bound(offsets):
-    model = noisy((30, 130), 20, offsets)
+    model = noisy_lattice((30, 130), 20, offsets)
     runs = [solve(model, "trws", iterations=12, threads=threads) for threads in (1, 4)]
     assert np.array_equal(runs[0].labelling, runs[1].labelling) and runs[0].lower_bound == runs[1].lower_bound
     bounds = [solve(model, "trws", iterations=count).lower_bound for count in (1, 3, 5)] + [runs[0].lower_bound]
@@ -84,7 +77,7 @@ def test_trws_does_not_depend_on_its_threads_and_never_lowers_its_bound(offsets)
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float64])
 def test_float32_messages_give_true_bounds_and_intervals(dtype):
-    model = noisy((6000, 3), 4, FOUR, seed=1, dtype=dtype)
+    model = noisy_lattice((6000, 3), 4, FOUR, seed=1, dtype=dtype)
     exact, relaxed = solve(model, "junction-tree"), solve(model, "trws", iterations=30)
     assert exact.energy - 20 < relaxed.lower_bound <= exact.energy <= relaxed.energy
     assert (relaxed.min_marginals.lower <= exact.min_marginals.upper).all()
@@ -99,7 +92,7 @@ def test_combilp_proves_the_junction_trees_optimum(compiled, monkeypatch, seed, 
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(images, "FIRST_REVIEW", 2)
     monkeypatch.setattr(images, "WORK_PER_REGION_LABEL", 1)
-    model = noisy((150, 5), 4, EIGHT, 2 - 2 * np.eye(4), seed)
+    model = noisy_lattice((150, 5), 4, EIGHT, 2 - 2 * np.eye(4), seed)
     result, optimum = solve(as_edge_list(model) if listed else model), solve(model, "junction-tree").energy
     assert (result.status, result.energy) == ("optimal", optimum) and "undecided" in result.reason
     assert max(point.lower_bound for point in result.trace) <= optimum
@@ -108,7 +101,7 @@ def test_combilp_proves_the_junction_trees_optimum(compiled, monkeypatch, seed, 
 @pytest.mark.parametrize("solver", ["expansion", "swap"])
 @pytest.mark.parametrize("power", [1, 2])
 def test_moves_come_near_the_optimum_even_without_a_metric(solver, power):
-    model = noisy((40, 30), 5, FOUR, np.abs(np.subtract.outer(np.arange(5), np.arange(5))) ** power)
+    model = noisy_lattice((40, 30), 5, FOUR, np.abs(np.subtract.outer(np.arange(5), np.arange(5))) ** power)
     optimum = solve(model, "graph-cut")
     assert optimum.status == "optimal" and optimum.energy <= solve(model, solver).energy <= 1.04 * optimum.energy
 
@@ -116,7 +109,7 @@ def test_moves_come_near_the_optimum_even_without_a_metric(solver, power):
 @pytest.mark.parametrize(("labels", "dtype"), [(2, np.int32), (2, np.float64), (3, np.int32)])
 def test_a_session_follows_its_changes(compiled, labels, dtype):
     generator = np.random.default_rng(0)
-    model = noisy((1200, 4), labels, FOUR, dtype=dtype)
+    model = noisy_lattice((1200, 4), labels, FOUR, dtype=dtype)
     session, unary, seeds = Session(model), model.unary.reshape(1200, 4, labels).astype(float), np.full((1200, 4), -1)
     for turn in range(8):
         where = np.zeros(seeds.shape, bool)
@@ -142,7 +135,7 @@ def test_a_session_follows_its_changes(compiled, labels, dtype):
 
 
 def test_a_session_refuses_bad_changes():
-    session = Session(noisy((4, 4), 2, FOUR))
+    session = Session(noisy_lattice((4, 4), 2, FOUR))
     for change in (
         lambda: session.fix(2, [0]),
         lambda: session.fix(0, [16]),

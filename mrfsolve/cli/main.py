@@ -14,7 +14,19 @@ from mrfsolve.cli import exits
 from mrfsolve.errors import MrfError
 from mrfsolve.version import __version__
 
-COMMANDS = ("solve", "compare", "marginals", "solvers", "examples", "warmup")
+COMMANDS = (
+    "solve",
+    "compare",
+    "marginals",
+    "info",
+    "energy",
+    "convert",
+    "explain",
+    "image",
+    "solvers",
+    "examples",
+    "warmup",
+)
 
 
 class _Commands(click.Group):
@@ -51,10 +63,14 @@ def main() -> None:
     """
 
 
+def tune_process() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix here is large enough to share out
+    gc.set_threshold(500_000)  # importing numba makes many objects and no garbage
+
+
 def run() -> NoReturn:
     """The entry point. It skips the interpreter's teardown, which takes longer than solving a small model."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
-    gc.set_threshold(500_000)  # importing numba makes many objects and no garbage
+    tune_process()
     signal.signal(signal.SIGTERM, exits.on_termination)
     status = 0
     try:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from mrfsolve.errors import InputError
-from mrfsolve.formats.table import FORMATS
+from mrfsolve.formats.table import READABLE
 from mrfsolve.resources import parse_size
 from mrfsolve.solvers.choices import MAX_THREADS, MIN_MARGINAL_MODES, SCHEDULES
 
@@ -55,7 +55,7 @@ reading = together(
     ),
     click.option(
         "--input-format",
-        type=click.Choice(list(FORMATS), case_sensitive=False),
+        type=click.Choice(READABLE, case_sensitive=False),
         help="For standard input or an unknown suffix.",
     ),
 )
@@ -112,8 +112,38 @@ minimising = together(
 )
 
 
-def writing(*formats: str) -> Callable[[Command], Command]:
+def formats(*names: str) -> Callable[[Command], Command]:
+    return click.option("--format", type=click.Choice(names, case_sensitive=False), default="table", show_default=True)
+
+
+def writing(*names: str) -> Callable[[Command], Command]:
     return together(
-        click.option("--format", type=click.Choice(formats, case_sensitive=False), default="table", show_default=True),
-        click.option("--output", "-o", type=click.Path(), help="Write to this file, whole or not at all."),
+        formats(*names),
+        click.option(
+            "--output",
+            "-o",
+            type=click.Path(readable=False),
+            help="A file, written whole or not at all; or a folder, which gets a file for each problem.",
+        ),
     )
+
+
+def saved_to(name: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, type=click.Path(readable=False), metavar="FILE", help=help)
+
+
+trace = saved_to("--trace", "Write the energy and the bound against time, as CSV.")
+
+batches = together(
+    click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Problems at once.  [default: 1]"),
+    click.option("--resume", is_flag=True, help="Skip what is finished in the output folder."),
+    click.option("--scheduler", metavar="ADDRESS", help="Send the problems to this Dask cluster."),
+)
+
+
+_READING = ("evidence", "no_evidence", "fix", "input_format", "start", "query")
+_RUNNING = ("jobs", "resume", "scheduler", "output", "trace", "plot")
+
+
+def solver_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in _READING + _RUNNING}

@@ -68,6 +68,8 @@ def full_row(problem: str, result: Result) -> dict[str, Any]:
         row["fractional_nodes"] = result.fractional_nodes
     if result.best is not None:
         row["best"] = [{"energy": energy, "labelling": labels.reshape(-1)} for energy, labels in result.best]
+    if result.certified_bound is not None:
+        row["certified_bound"] = result.certified_bound
     if result.certain_labels is not None:
         row["certain_labels"] = result.certain_labels.reshape(-1)
     return row

@@ -19,13 +19,25 @@ class Style:
     colour: bool = False
     encoding: str = "utf-8"
 
+    @property
+    def is_lines(self) -> bool:
+        return self.format == "table" and self.brief
+
+    @property
+    def suffix(self) -> str:
+        return ".txt" if self.format == "table" else f".{self.format}"
+
+
+def is_folder(output: str | None) -> bool:
+    return output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
+
 
 def style_for(format: str = "table", output: str | None = None, per_label: bool = False, brief: bool = False) -> Style:
     if per_label and format not in ("table", "csv"):
         raise click.UsageError("--per-label goes with --format csv.")
     format = "csv" if per_label else format
     if output is not None:
-        return Style(format, per_label, brief)
+        return Style(format, per_label, brief and not is_folder(output))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = shutil.get_terminal_size((PIPE_WIDTH, 24)).columns
     return Style(format, per_label, brief, width, colour, sys.stdout.encoding or "utf-8")

@@ -1,6 +1,7 @@
 """Models written as YAML or JSON."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.names import nearest_hint
 from mrfsolve.model.terms import LINEAR, POTTS, QUADRATIC
 
-_FORMULAS = {"potts": POTTS, "linear": LINEAR, "quadratic": QUADRATIC}
-_MODEL_KEYS = ("labels", "nodes", "edges", "factors", "values", "evidence", "constant")
+FORMULAS = {"potts": POTTS, "linear": LINEAR, "quadratic": QUADRATIC}
+_MODEL_KEYS = ("labels", "nodes", "edges", "factors", "values", "evidence", "constant", "ceiling")
 _NODE_KEYS = ("unary", "labels")
-_EDGE_KEYS = ("nodes", "pairwise", "truncate", *_FORMULAS)
+_EDGE_KEYS = ("nodes", "pairwise", "truncate", *FORMULAS)
 _FACTOR_KEYS = ("nodes", "child", "parents", "table")
 _KINDS: dict[type, str] = {str: "a word", list: "a list", dict: "a mapping"}
 _NOTHING = (None, "", "null", "~")
@@ -67,6 +68,10 @@ class _Reader:
         if "constant" in tree:
             self._builder.add_table([], np.array(_number(constant)), self._place)
         model = self._builder.build()
+        if "ceiling" in tree:
+            model = replace(model, ceiling=_number(self._section(tree, "ceiling", object)))
+            if np.isnan(model.ceiling):
+                raise InputError("it is NaN")
         return model.with_evidence(self._section(tree, "evidence", dict))
 
     def _section(self, tree: Any, key: str, kind: type) -> Any:
@@ -128,7 +133,7 @@ class _Reader:
         weight, cap = _number(edge[given[0]]), _number(edge.get("truncate", np.inf))
         if not cap >= 0:
             raise InputError(f"`truncate` is {cap:g}, but must be at least 0")
-        self._builder.add_formula(scope, _FORMULAS[given[0]], weight, cap, self._place)
+        self._builder.add_formula(scope, FORMULAS[given[0]], weight, cap, self._place)
 
     def _add_factor(self, factor: Any) -> None:
         self._check_keys(factor, _FACTOR_KEYS, "a factor")

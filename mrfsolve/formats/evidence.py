@@ -1,20 +1,11 @@
 """UAI evidence files, with or without the leading sample count of 2010, and query files."""
 
-import os
 from collections.abc import Hashable
 
 from mrfsolve.formats.numbers import Numbers
 from mrfsolve.formats.source import Source
-from mrfsolve.formats.table import without_packing
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
-
-
-def evidence_beside(model_path: str) -> str | None:
-    """X.uai.evid, else X.evid, for X.uai or X.uai.xz."""
-    plain = without_packing(model_path)
-    candidates = (stem + suffix for stem in (plain, os.path.splitext(plain)[0]) for suffix in (".evid", ".EVID"))
-    return next((path for path in candidates if os.path.isfile(path)), None)
 
 
 def read_evidence(source: Source, labels: Array) -> dict[int, int]:

@@ -1,7 +1,6 @@
 """A labelling as typed on a command line, or as stored in a result file."""
 
 import csv
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,22 +9,22 @@ import numpy as np
 import orjson
 
 from mrfsolve.errors import InputError
-from mrfsolve.formats.source import Source, open_source
+from mrfsolve.formats.source import DISK, Files, Source
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import find_label
 
 
-def read_labelling(given: str, model: Model, partial: bool = False) -> Array:
+def read_labelling(given: str, model: Model, partial: bool = False, files: Files = DISK) -> Array:
     """`1,0,0,1`, `a=yes,b=no`, or a JSON, CSV or UAI result file. With `partial`, nodes may be left at -1."""
-    is_typed = not os.path.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
-    source = Source("the labelling", given.encode(errors="replace")) if is_typed else open_source(given)
+    is_typed = not files.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
+    source = Source("the labelling", given.encode(errors="replace")) if is_typed else files.open(given)
     text = source.text().strip()
     try:
-        labelling = _from_pairs(text, model) if "=" in text and is_typed else _from_text(text, model, is_typed)
+        labelling = _from_text(text, model)
         if len(labelling) != model.node_count:
             raise InputError(f"it has {len(labelling)} labels, but the model has {model.node_count} nodes")
-        if not partial and not (model.lattice and model.lattice.mask is not None) and -1 in labelling:
+        if not partial and model.mask is None and -1 in labelling:
             raise InputError(f"it has no label for node {model.node_name(list(labelling).index(-1))}")
         return model.checked_labelling(labelling, "it", free_allowed=partial)
     except InputError as error:
@@ -39,19 +38,20 @@ def split_pair(pair: str) -> tuple[str, str]:
     return node.strip(), label.strip()
 
 
-def _from_pairs(text: str, model: Model) -> list[int]:
-    pairs = [split_pair(pair) for pair in text.split(",") if pair.strip()]
+def _from_pairs(pairs: list[tuple[str, str]], model: Model) -> list[int]:
     chosen = model.indices_of(dict(pairs))
     if len(chosen) < len(pairs):
         raise InputError("it names a node twice")
     return [chosen.get(node, -1) for node in range(model.node_count)]
 
 
-def _from_text(text: str, model: Model, is_typed: bool) -> Any:
+def _from_text(text: str, model: Model) -> Any:
     if text.startswith("{"):
         return _from_json(text)
-    if text.startswith("problem,"):
-        return _from_csv(text)
+    if text.startswith(("problem,", '"problem",')):
+        return _from_csv(text, model)
+    if "=" in text:
+        return _from_pairs([split_pair(pair) for pair in re.split(r"[,\n]", text) if pair.strip()], model)
     words = re.split(r"[\s,;]+", text.rpartition("-BEGIN-")[2].strip(" \t\r\n[],;")) if text else []
     if text[:3].upper() in ("MPE", "MAP"):
         counted = _whole_numbers([word for word in words if word.upper() not in ("MPE", "MAP")])
@@ -61,8 +61,14 @@ def _from_text(text: str, model: Model, is_typed: bool) -> Any:
         if len(counted) == 0 or counted[0] != len(counted) - 1:
             raise InputError("it holds no whole labelling")
         return counted[1:]
-    if is_typed and model.names and len(words) == model.node_count and not all(map(str.isdecimal, words)):
+    if model.names is None or len(words) != model.node_count:
+        return _whole_numbers(words)
+    if not all(re.fullmatch(r"-?\d+", word) for word in words):
         return [find_label(model.names, node, model.labels[node], word) for node, word in enumerate(words)]
+    for node, (word, names) in enumerate(zip(words, model.names.labels, strict=True)):
+        if word in (texts := list(map(str, names or ()))) and texts.index(word) != int(word):
+            name = model.node_name(node)
+            raise InputError(f"{word} could be the name or the index of a label of {name}; write {name}=LABEL")
     return _whole_numbers(words)
 
 
@@ -85,9 +91,11 @@ def _from_json(text: str) -> Any:
     return row["labelling"]
 
 
-def _from_csv(text: str) -> Any:
+def _from_csv(text: str, model: Model) -> Any:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     rows = list(csv.DictReader(text.splitlines()))
+    if rows and "chosen" in rows[0]:
+        return _from_pairs([(row["node"], row["label"]) for row in rows if row["chosen"] == "1"], model)
     if len(rows) != 1 or not rows[0].get("labelling"):
         raise InputError("it must hold one result, with a labelling")
     return _whole_numbers(rows[0]["labelling"].split())

@@ -4,11 +4,10 @@ import os
 import pkgutil
 from dataclasses import replace
 
-from mrfsolve.errors import InputError
-from mrfsolve.formats.evidence import evidence_beside, read_evidence
+from mrfsolve.formats.evidence import read_evidence
 from mrfsolve.formats.numbers import first_word
-from mrfsolve.formats.source import Source, open_source
-from mrfsolve.formats.table import FORMATS, format_of
+from mrfsolve.formats.source import DISK, Files, Source
+from mrfsolve.formats.table import FORMATS, READABLE, evidence_beside, format_of
 from mrfsolve.kernels import work_seconds
 from mrfsolve.model.model import Model
 
@@ -20,20 +19,24 @@ def read(path: Path, evidence: Path | bool = True, format: str | None = None) ->
 
     `evidence` is an evidence file; or True for the one beside the model, or in it; or False for none.
     """
+    return read_from(DISK, path, evidence, format)
+
+
+def read_from(files: Files, path: Path, evidence: Path | bool, format: str | None) -> Model:
     started = work_seconds()
     path = os.fspath(path)
-    source = open_source(path)
+    source = files.open(path)
     format = (format or format_of(path) or _format_by_content(source)).lower()
-    if format not in FORMATS:
-        raise InputError(f"there is no format {format!r}; use one of {', '.join(FORMATS)}")
+    if format not in READABLE:
+        raise source.error(f"the format {format!r} cannot be read; use one of {', '.join(READABLE)}")
     model: Model = pkgutil.resolve_name(f"mrfsolve.formats.{FORMATS[format].reader}")(source)
 
     if evidence is True and path != "-" and FORMATS[format].has_evidence_file:
-        evidence = evidence_beside(path) or True
+        evidence = evidence_beside(path, files.exists) or True
     if evidence is False:
         model = replace(model, evidence={})
     elif evidence is not True:
-        observed = read_evidence(open_source(os.fspath(evidence)), model.labels)
+        observed = read_evidence(files.open(os.fspath(evidence)), model.labels)
         model = replace(model, evidence=observed, evidence_file=os.fspath(evidence))
     return replace(model, read_seconds=work_seconds() - started)
 
@@ -49,5 +52,5 @@ def _format_by_content(source: Source) -> str:
         return "json"
     if ":" in word or word in ("{", "---"):
         return "yaml"
-    known = f"name it with one of the suffixes {', '.join(FORMATS)}, or give --input-format"
+    known = f"name it with one of the suffixes {', '.join(READABLE)}, or give --input-format"
     raise source.error(f"its format is not known; {known}" if word else "it is empty")

@@ -25,7 +25,7 @@ def json_line(row: Row) -> bytes:
 
 def _for_json(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return orjson.Fragment(_array_as_json(value))
+        return orjson.Fragment(array_as_json(value))
     if isinstance(value, Mapping):
         return {_encodable(str(key)): _for_json(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -40,7 +40,7 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _array_as_json(values: Any) -> bytes:
+def array_as_json(values: Any) -> bytes:
     """No array in a result holds NaN or -inf, so every null that orjson writes is an inf."""
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     if values.dtype.kind == "f":
@@ -49,7 +49,7 @@ def _array_as_json(values: Any) -> bytes:
 
 
 def spaced(values: Any) -> str:
-    return _array_as_json(values.reshape(-1))[1:-1].replace(b",", b" ").replace(b'"', b"").decode()
+    return array_as_json(values.reshape(-1))[1:-1].replace(b",", b" ").replace(b'"', b"").decode()
 
 
 def csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:

@@ -1,6 +1,8 @@
 """A file's bytes, unpacked, under the name that errors call it by."""
 
+import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from io import BytesIO
@@ -31,15 +33,34 @@ class Source:
             raise self.error("this is not UTF-8 text; save it as UTF-8", self.line_of(error.start)) from None
 
 
-def open_source(path: str) -> Source:
-    """Read a file, or standard input for `-`."""
-    try:
-        if path == "-":
-            return unpacked(Source("standard input", sys.stdin.buffer.read()))
-        with open(path, "rb") as file:
-            return unpacked(Source(path, file.read()))
-    except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+@dataclass(frozen=True)
+class Files:
+    """Where paths lead: to this machine's disk, or to copies that were brought from another."""
+
+    copies: Mapping[str, bytes] | None = None
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(path) if self.copies is None else path in self.copies
+
+    def bytes_of(self, path: str) -> bytes:
+        """`-` is standard input."""
+        try:
+            if self.copies is not None:
+                return self.copies[path]
+            if path == "-":
+                return sys.stdin.buffer.read()
+            with open(path, "rb") as file:
+                return file.read()
+        except KeyError:
+            raise InputError(f"{path}: no such file or directory") from None
+        except OSError as error:
+            raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+
+    def open(self, path: str) -> Source:
+        return unpacked(Source("standard input" if path == "-" else path, self.bytes_of(path)))
+
+
+DISK = Files()
 
 
 def unpacked(source: Source) -> Source:

@@ -1,35 +1,47 @@
 """The table of model formats. It imports none of them, so that the command line starts quickly."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
-PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
+PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
 class Format(NamedTuple):
     suffixes: tuple[str, ...]
-    reader: str  # module:function under mrfsolve.formats
+    reader: str | None  # module:function under mrfsolve.formats
+    writer: str | None = None
     has_evidence_file: bool = False
 
 
 FORMATS = {
-    "uai": Format((".uai",), "uai:read_uai", has_evidence_file=True),
-    "lg": Format((".lg",), "uai:read_lg", has_evidence_file=True),
-    "yaml": Format((".yaml", ".yml"), "document:read_yaml"),
-    "json": Format((".json",), "document:read_json"),
+    "uai": Format((".uai",), "uai:read_uai", "writers.uai:write_uai", has_evidence_file=True),
+    "lg": Format((".lg",), "uai:read_lg", "writers.uai:write_lg", has_evidence_file=True),
+    "yaml": Format((".yaml", ".yml"), "document:read_yaml", "writers.document:write_yaml"),
+    "json": Format((".json",), "document:read_json", "writers.document:write_json"),
     "bif": Format((".bif",), "bif:read_bif"),
     "fg": Format((".fg",), "factor_graph:read_factor_graph"),
-    "wcsp": Format((".wcsp",), "wcsp:read_wcsp"),
+    "wcsp": Format((".wcsp",), "wcsp:read_wcsp", "writers.wcsp:write_wcsp"),
     "maxcut": Format((".maxcut", ".rudy", ".gset"), "maxcut:read_maxcut"),
-    "npz": Format((".npz",), "npz:read_npz"),
+    "npz": Format((".npz",), "npz:read_npz", "writers.npz:write_npz"),
+    "graphml": Format((".graphml",), None, "writers.graphml:write_graphml"),
 }
+READABLE = [name for name, format in FORMATS.items() if format.reader]
+WRITABLE = [name for name, format in FORMATS.items() if format.writer]
 
 
 def without_packing(path: str) -> str:
     stem, suffix = os.path.splitext(path)
-    return stem if suffix.lower() in PACKED_SUFFIXES else path
+    return stem if suffix.lower() in PACKERS else path
 
 
 def format_of(path: str) -> str | None:
     suffix = os.path.splitext(without_packing(path))[1].lower()
     return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
+
+
+def evidence_beside(model_path: str, exists: Callable[[str], bool] = os.path.isfile) -> str | None:
+    """X.uai.evid, else X.evid, for X.uai or X.uai.xz."""
+    plain = without_packing(model_path)
+    candidates = (stem + suffix for stem in (plain, os.path.splitext(plain)[0]) for suffix in (".evid", ".EVID"))
+    return next(filter(exists, candidates), None)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Returned = TypeVar("Returned")
 
@@ -23,6 +23,10 @@ def _pool(process: int) -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="mrfsolve")
 
 
+def on_another_thread(job: Callable[[], Returned]) -> "Future[Returned]":
+    return _pool(os.getpid()).submit(copy_context().run, job)
+
+
 def side_by_side(jobs: Sequence[Callable[[], Returned]], on_error: Callable[[], None] = lambda: None) -> list[Returned]:
     """Run the first job on this thread and each other on its own. All have ended when this returns or raises.
 
@@ -35,7 +39,7 @@ def side_by_side(jobs: Sequence[Callable[[], Returned]], on_error: Callable[[], 
     others = []
     try:
         for job in jobs[1:]:
-            others.append(_pool(os.getpid()).submit(copy_context().run, job))
+            others.append(on_another_thread(job))
         return [jobs[0](), *(other.result() for other in others)]
     except BaseException:
         abandoned.append(True)

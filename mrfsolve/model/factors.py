@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
-from mrfsolve.model.indexing import all_frozen, frozen, starts_of
+from mrfsolve.model.indexing import all_frozen, frozen, reduce_rows, starts_of
 from mrfsolve.model.terms import Terms, origin_of, row_step_of
 
 
@@ -143,6 +143,12 @@ def node_part(graph: FactorGraph, values: Array, node: int) -> Array:
 def slot_part(graph: FactorGraph, values: Array, slot: int) -> Array:
     """The slot's share of an array with a value for each slot and label."""
     return values[graph.message_start[slot] : graph.message_start[slot + 1]]
+
+
+def factor_costs(graph: FactorGraph, labelling: Array) -> Array:
+    """(F,) what the labelling pays at each factor."""
+    entries = graph.origin + reduce_rows(np.add, graph.stride * labelling[graph.scope], graph.scope_start)
+    return graph.weight * graph.terms.values[entries] + 0.0
 
 
 def table_sizes(graph: FactorGraph) -> Array:

@@ -20,9 +20,8 @@ def graph_from_model(model: Model) -> networkx.Graph:
     graph.graph["evidence"] = {
         model.node_name(node): model.label_name(node, label) for node, label in model.evidence.items()
     }
-    mask = model.lattice.mask if model.lattice else None
     for node, (first, end) in enumerate(pairwise(starts_of(model.labels).tolist())):
-        if mask is None or mask[node]:
+        if model.mask is None or model.mask[node]:
             graph.add_node(model.node_name(node), unary=model.unary[first:end])
             if model.names and model.names.labels[node] is not None:
                 graph.nodes[model.node_name(node)]["labels"] = model.names.labels[node]

@@ -92,6 +92,11 @@ class Model:
         return self.structure if isinstance(self.structure, Lattice) else None
 
     @property
+    def mask(self) -> Array | None:
+        """(N,) the cells of a lattice that are nodes; None if all are."""
+        return self.lattice.mask if self.lattice else None
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of a labelling."""
         return self.lattice.shape if self.lattice else (self.node_count,)
@@ -134,8 +139,8 @@ class Model:
         if labelling.shape not in (self.shape, (self.node_count,)):
             raise InputError(f"{name} has shape {labelling.shape}, but the model's nodes have shape {self.shape}")
         labelling = labelling.reshape(-1)
-        if self.lattice and self.lattice.mask is not None:
-            labelling = np.where(self.lattice.mask, labelling, 0)
+        if self.mask is not None:
+            labelling = np.where(self.mask, labelling, 0)
         bad = (labelling < (-1 if free_allowed else 0)) | (labelling >= self.labels)
         if bad.any():
             node = int(bad.argmax())

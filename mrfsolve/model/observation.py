@@ -40,6 +40,18 @@ def with_observations_as_costs(model: Model, observed: Array | None) -> Model:
     return replace(model, unary=frozen(unary), evidence={})
 
 
+def with_evidence_as_costs(model: Model) -> Model:
+    return with_observations_as_costs(model, observed_labels(model, None))
+
+
+def unary_with_mask(model: Model) -> Array:
+    """A float64 copy in which a cell outside the mask can only have label 0."""
+    unary = model.unary.astype(np.float64)
+    if model.mask is not None:
+        unary.reshape(model.node_count, -1)[~model.mask, 1:] = np.inf
+    return unary
+
+
 def cheapest_labels(model: Model) -> Array:
     """(N,) each node's label of least unary cost."""
     if model.uniform_labels:

@@ -81,10 +81,8 @@ class _Closer:
             allowance *= 4
 
     def _search_each(self, places: Iterator[int], allowance: float) -> None:
-        monitor, search = (
-            self._monitor,
-            BestFirst(self._monitor, records=2**14, span=self._highest() - self._monitor.scale.survey.floor),
-        )
+        monitor = self._monitor
+        search = BestFirst(monitor, records=2**14, span=self._highest() - monitor.scale.survey.floor)
         for _ in search.settle_root(self._highest(), share=1e-5):
             if monitor.run.is_over():
                 return
@@ -136,12 +134,4 @@ class _Closer:
                 np.minimum(self._upper, nearby, out=self._upper)
 
     def _raise(self, place: int, bound: float) -> None:
-        scale = self._monitor.scale
-        bound = (
-            math.inf
-            if bound > scale.highest_finite
-            else math.ceil(bound)
-            if scale.survey.whole and bound > -math.inf
-            else bound
-        )
-        self._lower[place] = max(self._lower[place], bound)
+        self._lower[place] = max(self._lower[place], self._monitor.strengthened(bound))

@@ -1,5 +1,6 @@
 """The monitor: it alone scores labellings, keeps the best bound, says `optimal` and decides when to stop."""
 
+import copy
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ import numpy as np
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
 from mrfsolve.model.scale import PROOF_TOLERANCE, Scale
+from mrfsolve.solvers.reparameterization import Reparameterization
 from mrfsolve.solvers.run import Run
 
 # Given a number of nodes, one end of the min-marginal intervals of at least that many of the first nodes.
@@ -38,6 +40,8 @@ class Monitor:
         self.wants_min_marginals = run.options.min_marginals != "none" if min_marginals is None else min_marginals
         if self.wants_min_marginals:
             run.kept_for_min_marginals += self.lower_ends, self.upper_ends
+        self.wants_certificate = run.options.certificate and parent is None
+        self.reparameterization: Reparameterization | None = None
         self.beliefs: Array | None = None
         self.converged: bool | None = None
         self.fractional_nodes: Array | None = None
@@ -61,18 +65,23 @@ class Monitor:
         bound = float(value - error) if value < math.inf else math.inf
         if math.isnan(bound) or bound <= self.bound:
             return
-        if bound >= self.model.ceiling:
-            bound = math.inf
-        if math.isfinite(bound) and not (error == 0 and bound.is_integer() and bound >= self.energy):
-            if bound > self.scale.highest_finite:
-                bound = math.inf
-            elif self.scale.survey.whole:
-                bound = float(math.ceil(bound))
+        if not (error == 0 and bound.is_integer() and self.energy <= bound < self.model.ceiling):
+            bound = self.strengthened(bound)
         with self.run.lock:
             if bound > self.bound:
                 self.bound, self.bound_error = bound, float(error + already_taken)
                 self.raised_on = threading.get_ident()
                 self._changed()
+
+    def strengthened(self, bound: float) -> float:
+        """A bound above every finite energy forbids them all, and whole costs let a bound be rounded up."""
+        if bound >= self.model.ceiling or bound > self.scale.highest_finite:
+            return math.inf
+        return float(math.ceil(bound)) if bound > -math.inf and self.scale.survey.whole else bound
+
+    def would_certify(self, bound: float) -> bool:
+        """Whether a reparameterization that proves this bound should take the place of the one that is kept."""
+        return self.wants_certificate and (self.reparameterization is None or bound > self.reparameterization.bound)
 
     def raise_bound_to_sum(self, value: float) -> None:
         """Report a bound that was found by adding up and comparing the model's costs, and nothing else."""
@@ -87,6 +96,14 @@ class Monitor:
         if self.wants_min_marginals:
             self.lower_ends.append(lambda _: values - 2 * self.scale.rounding(values))
             self.upper_ends.append(lambda _: values + 2 * self.scale.rounding(values))
+
+    def detached(self) -> "Monitor":
+        """A copy with the labelling and the bound, and nothing that a solver still at work could change."""
+        with self.run.lock:
+            self.on_change = None
+            kept = copy.copy(self)
+        kept.lower_ends, kept.upper_ends, kept.scorer = [], [], self.model.scorer()
+        return kept
 
     def tolerance(self, energy: Array | float) -> Array:
         """How far a bound may lie below this energy, beyond its rounding error, and still prove it."""

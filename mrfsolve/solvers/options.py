@@ -19,6 +19,7 @@ class Options:
     iterations: int | None = None
     min_marginals: str = "auto"
     best: int = 1  # how many of the lowest labellings to list
+    certificate: bool = False  # keep the reparameterization behind a bound
     threads: int | None = None  # every core that the process may use
     seed: int = 0
     damping: float = 0.5  # loopy-bp: the share of the old message that is kept

@@ -13,6 +13,7 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.regularity import Rewriting, regularise
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.reparameterization import Reparameterization
 
 BYTES_PER_SLOT = 200  # of a flat factor graph and a restriction of it
 REGULAR_NODES = 1000  # smaller models gain nothing from being recognised as lattices
@@ -32,12 +33,14 @@ class Part(Protocol):
 class _Relay:
     """Passes the parts' labellings and bounds up. The parts hold each node and each factor exactly once."""
 
-    def __init__(self, whole: Monitor, parts: Sequence[Part], constant: float, min_marginals: bool) -> None:
+    def __init__(self, whole: Monitor, parts: Sequence[Part], constant: float, keeps_every_labelling: bool) -> None:
         self.whole = whole
         self.parts = parts
         self._whole_parts = cast("Sequence[Restriction | Rewriting]", parts)
         self.constant = constant
+        min_marginals = keeps_every_labelling and whole.wants_min_marginals
         self.monitors = [Monitor(part.model, whole.run, whole, min_marginals) for part in parts]
+        self.monitors[0].wants_certificate = keeps_every_labelling and whole.wants_certificate and len(parts) == 1
         self._labelling = np.zeros(whole.model.node_count, np.int32)
         self._lifted: list[Array | None] = [None] * len(parts)
         self._next_relay = 0.0
@@ -82,6 +85,11 @@ class _Relay:
         if monitor.wants_min_marginals:
             self.whole.lower_ends.append(lambda _: self._ends(lower=True))
             self.whole.upper_ends.append(lambda _: self._ends(lower=False))
+        found = monitor.reparameterization
+        if found is None and monitor.wants_certificate and part.model.node_count == 0:
+            found = Reparameterization.unchanged(monitor.bound)
+        if found and self.whole.would_certify(found.bound):
+            self.whole.reparameterization = found.renumbered(part.nodes) if isinstance(part, Restriction) else found
         self.whole.converged = monitor.converged
         if monitor.fractional_nodes is not None and isinstance(part, Restriction):
             self.whole.fractional_nodes = part.nodes[monitor.fractional_nodes]
@@ -126,7 +134,7 @@ def in_parts(
     whole: Monitor, parts: Sequence[Part], constant: float = 0.0, keeps_every_labelling: bool = True
 ) -> Iterator[list[Monitor]]:
     """Monitors for the parts, which must keep an optimum; min-marginals pass up only if they keep more."""
-    relay = _Relay(whole, parts, constant, keeps_every_labelling and whole.wants_min_marginals)
+    relay = _Relay(whole, parts, constant, keeps_every_labelling)
     try:
         relay.start()
         yield relay.monitors

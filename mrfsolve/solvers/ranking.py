@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.indexing import frozen, starts_of
+from mrfsolve.model.observation import unary_with_mask
 from mrfsolve.solvers.auto import pipeline
 from mrfsolve.solvers.intervals import intervals_of
 from mrfsolve.solvers.monitor import Monitor
@@ -55,10 +56,8 @@ def lowest_labellings(monitor: Monitor, count: int, found: list[Ranked]) -> None
 def _add_subspace(whole: Monitor, barred: list[Array], heap: list[_Subspace], starts: Array) -> bool:
     """False if it could not be solved."""
     model = whole.model
-    unary = model.unary.astype(np.float64)
+    unary = unary_with_mask(model)
     unary[np.concatenate([np.zeros(0, np.int64), *barred])] = math.inf
-    if model.lattice and model.lattice.mask is not None:
-        unary.reshape(model.node_count, -1)[~model.lattice.mask, 1:] = math.inf
     with whole.run.releasing():
         monitor = Monitor(replace(model, unary=frozen(unary)), whole.run, min_marginals=True)
         if whole.labelling is not None and not barred:

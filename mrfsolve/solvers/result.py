@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfsolve.kernels import Array
+from mrfsolve.model.certificate import Certificate
 from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.intervals import Intervals, intervals_of
@@ -74,6 +75,8 @@ class Result:
         self.best = (
             [Ranked(energy, self._shaped(labels)) for energy, labels in run.ranked] if run.options.best > 1 else None
         )
+        found = monitor.reparameterization
+        self.certified_bound = found and min(monitor.strengthened(found.bound), self.energy)
         self.beliefs = None if monitor.beliefs is None else per_label(model, monitor.beliefs)
 
     @cached_property
@@ -86,14 +89,19 @@ class Result:
             per_label(self.model, found.lower), per_label(self.model, found.upper), bool(found.closed.all())
         )
 
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        """Built when first asked for; None without `certificate=True`."""
+        found = self._monitor.reparameterization
+        return found and Certificate(found.bound, self.model.labels, *found.write_out(), self._monitor.labelling)
+
     def intervals(self, nodes: int) -> Intervals | None:
         """The min-marginals of the first nodes, flat: much quicker than all of a large model's."""
         if not self._monitor.wants_min_marginals:
             return None
         found = intervals_of(self._monitor, nodes)
-        lattice = self.model.lattice
-        if lattice and lattice.mask is not None:
-            absent = np.repeat(~lattice.mask[:nodes], self.model.uniform_labels)
+        if self.model.mask is not None:
+            absent = np.repeat(~self.model.mask[:nodes], self.model.uniform_labels)
             found.lower[absent], found.upper[absent], found.closed[absent] = math.inf, math.inf, True
         return found
 
@@ -108,7 +116,7 @@ class Result:
     def _shaped(self, labelling: Array | None) -> Array | None:
         if labelling is None:
             return None
-        mask = self.model.lattice.mask if self.model.lattice else None
+        mask = self.model.mask
         return (labelling.copy() if mask is None else np.where(mask, labelling, -1)).reshape(self.model.shape)
 
     def __repr__(self) -> str:

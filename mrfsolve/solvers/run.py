@@ -64,6 +64,13 @@ class Run:
             self.stopped_by = "time_limit"
         return self.stopped_by is not None or is_abandoned()
 
+    def interrupt(self) -> None:
+        self.stopped_by = "interrupt"
+
+    def choose(self, solver: str, reason: str) -> None:
+        """`auto` calls this before it acts on a choice."""
+        self.solver, self.reason = solver, reason
+
     def record(self, energy: float, bound: float) -> None:
         self.trace.append(Progress(self.seconds, energy, bound))
         if self._on_progress:

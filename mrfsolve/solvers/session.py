@@ -81,10 +81,9 @@ class Session:
         """`options` are those of `mrfsolve.solve`. Min-marginals, if asked for, are built at once."""
         solver = "trws" if self._swaps is None else "graph-cut"
         work = self._pass_messages if self._swaps is None else self._solve_cut
-        result = monitored(
-            self._model, replace(self._model), Options(solver, min_marginals=min_marginals, **options), work
-        )
-        _ = result.min_marginals  # later they would be of a changed model
+        checked = Options(solver, min_marginals=min_marginals, **options)
+        result = monitored(self._model, replace(self._model), checked, work, may_be_left_behind=False)
+        _ = result.min_marginals, result.certificate  # later they would be of a changed model
         return result
 
     def _nodes(self, where: Any) -> Array:
@@ -105,8 +104,7 @@ class Session:
         return nodes
 
     def _exists(self, nodes: Array) -> Array:
-        lattice = self._model.lattice
-        return lattice.mask[nodes] if lattice and lattice.mask is not None else np.ones(len(nodes), bool)
+        return np.ones(len(nodes), bool) if self._model.mask is None else self._model.mask[nodes]
 
     def _refresh(self, nodes: Array) -> None:
         if (np.diff(nodes) <= 0).any():

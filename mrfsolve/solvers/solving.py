@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -16,14 +17,17 @@ from mrfsolve.kernels import sized_for
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import find_node
 from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
+from mrfsolve.solvers.deadline import ends_in_time, wait_for_earlier_runs
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.parts import condensed
+from mrfsolve.solvers.reparameterization import Reparameterization
 from mrfsolve.solvers.result import Interrupted, Result
 from mrfsolve.solvers.run import Progress, Run
 from mrfsolve.solvers.table import SOLVERS
 
 PASSES_OF_A_SOLVE = 100  # for judging whether a model is too small to be worth compiling for
+CERTIFYING_SHARE = 0.3  # of the time limit
 
 
 def solve(
@@ -55,6 +59,8 @@ def solve(
     def work(monitor: Monitor) -> None:
         if start is not None:
             _offer_start(monitor, model.checked_labelling(start, "start", free_allowed=True), observed)
+        if checked.certificate and not SOLVERS[solver].certifies:
+            _certify_by_trws(monitor)
         _run_solver(monitor, solver)
         _fall_back_on_unaries(monitor)
         if checked.best > 1:
@@ -72,8 +78,8 @@ def solve(
 def _solve_query(model: Model, observed: Any, nodes: list[int], options: Options) -> Result:
     from mrfsolve.solvers.sums.marginal_map import solve_marginal_map
 
-    if options.solver not in ("auto", "junction-tree") or options.best > 1:
-        raise SolverDeclined("marginal MAP needs the solver auto or junction-tree, and gives one labelling")
+    if options.solver not in ("auto", "junction-tree") or options.best > 1 or options.certificate:
+        raise SolverDeclined("marginal MAP needs auto or junction-tree, and gives one labelling and no certificate")
     is_query = np.isin(np.arange(model.node_count), nodes)
     options, observed_model = replace(options, min_marginals="none"), with_observations_as_costs(model, observed)
     return monitored(
@@ -88,18 +94,20 @@ def monitored(
     work: Callable[[Monitor], None],
     on_progress: Callable[[Progress], None] | None = None,
     is_plain: bool = True,
+    may_be_left_behind: bool = True,
 ) -> Result:
     """Do the work under a monitor for `observed_model`, which is `model` with its evidence as costs."""
+    wait_for_earlier_runs()
     run = Run(options, model.read_seconds, on_progress, model.plans)
     monitor = Monitor(observed_model, run)
     monitor.on_change = lambda: run.record(monitor.energy, min(monitor.bound, monitor.energy))
     with sized_for(PASSES_OF_A_SOLVE * model.size):
-        try:
-            work(monitor)
-        except KeyboardInterrupt:
-            run.stopped_by = "interrupt"
+        if not ends_in_time(run, partial(work, monitor), model.size if may_be_left_behind else 0):
+            monitor = monitor.detached()
         if is_plain:
             _fall_back_on_unaries(monitor)
+        if monitor.wants_certificate:
+            _fall_back_on_no_moves(monitor)
     monitor.on_change = None
     result = Result(model, monitor)
     weakref.finalize(result, run.release).atexit = False
@@ -131,9 +139,26 @@ def _run_solver(monitor: Monitor, name: str) -> None:
         raise SolverDeclined(f"{name} does not apply: {declined}") from None
 
 
+def _certify_by_trws(monitor: Monitor) -> None:
+    """On a monitor of its own, so that the solver that was asked for still gives its own answer."""
+    seconds = max(0.0, CERTIFYING_SHARE * monitor.run.seconds_left)
+    options = replace(monitor.options, time_limit=seconds, iterations=None, min_marginals="none")
+    own = Monitor(monitor.model, Run(options))
+    own.on_change = lambda: own.run.interrupt() if monitor.run.is_over() else None
+    _run_solver(own, "trws")
+    monitor.reparameterization = own.reparameterization
+
+
 def _fall_back_on_unaries(monitor: Monitor) -> None:
     """The labelling and the bound that need no solver, for a run that was cut short or gives no bound."""
     if not monitor.is_proved:
         monitor.raise_bound_to_floor()
         if monitor.energy == math.inf and monitor.bound < math.inf:
             monitor.offer(cheapest_labels(monitor.model))
+
+
+def _fall_back_on_no_moves(monitor: Monitor) -> None:
+    floor = monitor.scale.survey.floor
+    floor -= float(monitor.scale.rounding(floor))
+    if monitor.would_certify(floor):
+        monitor.reparameterization = Reparameterization.unchanged(floor)

@@ -13,6 +13,7 @@ class Solver(NamedTuple):
     guarantees: str
     condensed: bool = True  # it is given the model with fixed nodes removed and parallel factors merged
     sums: str | None = None  # the module with its `marginals(model, run)`, if it has one
+    certifies: bool = False  # its bound comes from a reparameterization; for the others, trws makes the certificate
 
 
 EXACT = "optimum, exact min-marginals"
@@ -34,10 +35,10 @@ SOLVERS = {
     "loopy-bp": Solver(
         "messages.loopy", "any model", "a labelling and beliefs", condensed=False, sums="messages.loopy"
     ),
-    "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound"),
-    "trws": Solver("messages.trws", "any model", BOUND, condensed=False),
-    "mplp": Solver("messages.mplp", "any model", BOUND),
-    "dual-decomposition": Solver("messages.decomposition", "any model", BOUND),
+    "lp": Solver("linear.lp", "any model that fits in memory", "the relaxation's best bound", certifies=True),
+    "trws": Solver("messages.trws", "any model", BOUND, condensed=False, certifies=True),
+    "mplp": Solver("messages.mplp", "any model", BOUND, certifies=True),
+    "dual-decomposition": Solver("messages.decomposition", "any model", BOUND, certifies=True),
     "graph-cut": Solver("cuts.graph_cut", "submodular pairwise models", "optimum", condensed=False),
     "qpbo": Solver("cuts.qpbo", "binary pairwise models", "the roof bound, and certain labels"),
     "expansion": Solver("cuts.expansion", "pairwise models", LOCAL, condensed=False),

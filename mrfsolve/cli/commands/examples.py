@@ -9,7 +9,7 @@ def command(folder: str) -> None:
 
     from mrfsolve.bundled import bundled_folder
     from mrfsolve.errors import InputError
-    from mrfsolve.formats.saving import whole_file
+    from mrfsolve.formats.saving import save
 
     copies = {
         Path(folder, path.name): path.read_bytes() for path in sorted(bundled_folder().iterdir()) if path.is_file()
@@ -19,6 +19,5 @@ def command(folder: str) -> None:
             raise InputError(f"{path} exists and differs from the bundled file; nothing was copied")
     Path(folder).mkdir(parents=True, exist_ok=True)
     for path, data in copies.items():
-        with whole_file(str(path)) as stream:
-            stream.write(data)
+        save(str(path), data)
         click.echo(path)

@@ -9,7 +9,7 @@ from mrfsolve.solvers.table import SOLVERS
 SUMMING = [name for name, solver in SOLVERS.items() if solver.sums]
 
 
-@click.command("marginals")
+@click.command("marginals", short_help="Find each node's marginals, and log Z.")
 @click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
 @click.option(
     "--solver", type=click.Choice(list(SOLVERS)), default="auto", metavar="NAME", help=", ".join(SUMMING) + "."
@@ -30,17 +30,17 @@ SUMMING = [name for name, solver in SOLVERS.items() if solver.sums]
     "--task", type=click.Choice(["MAR", "PR", "both"], case_sensitive=False), default="both", help="For --format uai."
 )
 @parameters.per_label
-def command(
-    files: tuple[str, ...], format: str, output: str | None, per_label: bool, factors: bool, task: str, **options: Any
-) -> None:
+@parameters.batches
+def command(files: tuple[str, ...], format: str, per_label: bool, factors: bool, task: str, **options: Any) -> None:
     """Find each node's marginals and log Z, where P(x) is exp(-E(x)) / Z."""
-    from mrfsolve.cli.batch import run_batch
-    from mrfsolve.cli.marginal_task import MarginalTask
+    from mrfsolve.cli.batches.running import Batch, run_batch
     from mrfsolve.cli.problems import problems_from
     from mrfsolve.cli.style import style_for
+    from mrfsolve.cli.tasks.summing import MarginalTask
 
     if (factors and format != "json") or (options["samples"] and (per_label or format in ("csv", "uai"))):
         raise click.UsageError("--factors needs --format json, and --samples that or a table.")
     problems = problems_from(files, options)
-    style = style_for(format, output, per_label, brief=len(problems) > 1)
-    raise SystemExit(run_batch(MarginalTask(options, style, factors, task), problems, output))
+    style = style_for(format, options["output"], per_label, brief=len(problems) > 1)
+    summing = MarginalTask(parameters.solver_options(options), style, factors, task)
+    raise SystemExit(run_batch(summing, problems, Batch.of(options)))

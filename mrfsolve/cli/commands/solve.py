@@ -6,7 +6,7 @@ from mrfsolve.cli import parameters
 from mrfsolve.solvers.table import SOLVERS
 
 
-@click.command("solve")
+@click.command("solve", short_help="Find the best labelling, a bound and min-marginals.")
 @click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
 @click.option(
     "--solver",
@@ -22,16 +22,27 @@ from mrfsolve.solvers.table import SOLVERS
 @parameters.reading
 @parameters.writing("table", "json", "csv", "uai")
 @parameters.per_label
-def command(files: tuple[str, ...], format: str, output: str | None, per_label: bool, **options: Any) -> None:
+@parameters.saved_to("--certificate", "Save the reparameterization behind a bound, for `mrfsolve energy` to check.")
+@parameters.saved_to("--plot", "Draw the labelling, as PNG, SVG or PDF.")
+@parameters.trace
+@parameters.batches
+def command(files: tuple[str, ...], format: str, per_label: bool, certificate: str | None, **options: Any) -> None:
     """Find the labelling of least energy, with a bound and min-marginals.
 
     FILE is a model, a folder of models, or - for standard input.
     """
-    from mrfsolve.cli.batch import run_batch
+    from mrfsolve.cli.batches.running import Batch, run_batch
     from mrfsolve.cli.problems import problems_from
     from mrfsolve.cli.style import style_for
-    from mrfsolve.cli.tasks import SolveTask
+    from mrfsolve.cli.tasks.solving import SolveTask
 
-    problems, start, query = problems_from(files, options), options.pop("start"), options.pop("query")
-    style = style_for(format, output, per_label, brief=len(problems) > 1)
-    raise SystemExit(run_batch(SolveTask(options, style, start, query=query), problems, output))
+    problems, plot = problems_from(files, options), options["plot"]
+    if (certificate or plot) and (len(problems) > 1 or options["resume"]):
+        raise click.UsageError("--certificate and --plot are for one problem, without --resume.")
+    if plot:
+        from mrfsolve.cli.rendering.plots import format_of_plot
+
+        format_of_plot(plot)
+    style = style_for(format, options["output"], per_label, brief=len(problems) > 1)
+    task = SolveTask(parameters.solver_options(options), style, options["query"] is not None, certificate, plot)
+    raise SystemExit(run_batch(task, problems, Batch.of(options), [certificate, plot]))

@@ -1,7 +1,6 @@
 """The answer to `solve`: in full for one problem, and a line each for many."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ STOPS = {
 
 
 def full_answer(problem: str, result: Result, style: Style) -> bytes:
-    parts: list[RenderableType] = [text.plain(problem, "bold"), text.facts(_facts(result))]
+    parts: list[RenderableType] = [text.plain(problem, "bold"), text.facts(facts_of(result))]
     if result.labelling is not None and result.model.node_count:
         parts += ["", *_nodes(result, style)]
     if result.best is not None:
@@ -42,15 +41,17 @@ def _ranking(best: list[Ranked]) -> RenderableType:
     return table
 
 
-def _facts(result: Result) -> list[tuple[str, RenderableType]]:
+def facts_of(result: Result) -> list[tuple[str, RenderableType]]:
     status = text.status_text(result.status)
     if result.stopped_by in STOPS:
         status = Text.assemble(status, f" ({STOPS[result.stopped_by]})")
     facts: list[tuple[str, RenderableType]] = [("status", status), ("energy", text.number(result.energy))]
-    facts.append(("bound", bound_of(result.status, result.energy, result.lower_bound)))
+    facts.append(("bound", text.bound_of(result.status, result.energy, result.lower_bound)))
     if math.isfinite(result.gap):
         proved = result.status == "optimal"
         facts.append(("gap", "0" if proved else f"{text.number(result.gap, 4)} ({text.percent(result.relative_gap)})"))
+    if result.certified_bound is not None:
+        facts.append(("certified", text.bound(result.certified_bound)))
     facts.append(("solver", f"{result.solver}: {result.reason}" if result.reason else result.solver))
     if result.converged is not None:
         facts.append(("converged", "yes" if result.converged else "no"))
@@ -61,10 +62,6 @@ def _facts(result: Result) -> list[tuple[str, RenderableType]]:
     if result.labelling is not None and 0 < result.labelling.size <= 32:
         facts.append(("labelling", " ".join(map(str, result.labelling.reshape(-1)))))
     return facts
-
-
-def bound_of(status: str, energy: float, bound: float) -> str:
-    return text.number(energy) if status == "optimal" else text.bound(bound)
 
 
 def _nodes(result: Result, style: Style) -> list[RenderableType]:
@@ -87,23 +84,3 @@ def _nodes(result: Result, style: Style) -> list[RenderableType]:
 
     title = "min-marginals (exact)" if found.closed.all() else "min-marginals, as [lower, upper] where not exact"
     return [Text(title, "dim"), *node_table(model, nodes, labelling, style, cell, ranking)]
-
-
-def brief_line(cells: list[str], status: Text, problem: Text) -> Text:
-    return Text.assemble(status, " " * (11 - len(status)), f" {cells[0]:>14} {cells[1]:>14} {cells[2]:>8}  ", problem)
-
-
-def brief_header(style: Style, *headings: str) -> bytes:
-    line = brief_line([*headings, "seconds"], Text("status"), Text("problem"))
-    line.stylize("bold")
-    return text.rendered(style, line, wrap=False)
-
-
-def brief_answer(row: Mapping[str, Any], style: Style) -> bytes:
-    cells = ["", "", ""]
-    if row["status"] != "error":
-        bound = bound_of(row["status"], row["energy"], row["lower_bound"])
-        cells = [text.number(row["energy"]), bound, f"{row['seconds'] + row['read_seconds']:.3f}"]
-    return text.rendered(
-        style, brief_line(cells, text.status_text(row["status"]), text.plain(row["problem"])), wrap=False
-    )

@@ -6,7 +6,6 @@ from typing import Any
 from rich.console import RenderableType
 
 from mrfsolve.cli.rendering import text
-from mrfsolve.cli.rendering.answer import bound_of
 from mrfsolve.cli.style import Style
 
 
@@ -23,7 +22,7 @@ def comparison(problem: str, rows: Sequence[Mapping[str, Any]], style: Style) ->
             row["solver"],
             text.status_text(row["status"]),
             text.plain(energy, "bold" if energy == lowest else ""),
-            bound_of(row["status"], row["energy"], row["lower_bound"]),
+            text.bound_of(row["status"], row["energy"], row["lower_bound"]),
             "" if row["gap"] is None else "0" if row["status"] == "optimal" else text.number(row["gap"], 3),
             f"{row['seconds']:.3f}",
         )

@@ -1,14 +1,11 @@
 """The answer to `marginals`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
 from mrfsolve.cli.rendering import text
-from mrfsolve.cli.rendering.answer import STOPS, brief_line
+from mrfsolve.cli.rendering.answer import STOPS
 from mrfsolve.cli.rendering.nodes import evidence_line, node_table, shown_nodes
 from mrfsolve.cli.rows import by_node
 from mrfsolve.cli.style import Style
@@ -56,12 +53,3 @@ def _facts(found: Marginals) -> list[tuple[str, RenderableType]]:
     if evidence := evidence_line(found.model):
         facts.append(("evidence", evidence))
     return [*facts, ("time", text.seconds(found.seconds + found.read_seconds))]
-
-
-def brief_marginals(row: Mapping[str, Any], style: Style) -> bytes:
-    cells = ["", "", ""]
-    if row["log_z"] is not None:
-        cells = [text.number(row["log_z"]), text.number(row["log10_z"]), f"{row['seconds'] + row['read_seconds']:.3f}"]
-    return text.rendered(
-        style, brief_line(cells, text.status_text(row["status"]), text.plain(row["problem"])), wrap=False
-    )

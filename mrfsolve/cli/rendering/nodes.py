@@ -18,8 +18,8 @@ BEST_LABELS = 2
 
 
 def shown_nodes(model: Model) -> Array:
-    if model.lattice and model.lattice.mask is not None:
-        nodes = np.flatnonzero(model.lattice.mask)
+    if model.mask is not None:
+        nodes = np.flatnonzero(model.mask)
     else:
         nodes = np.arange(min(model.node_count, ALL_NODES_UP_TO + 1))
     return nodes if len(nodes) <= ALL_NODES_UP_TO else nodes[:FIRST_NODES]

@@ -48,6 +48,10 @@ def bound(value: float, digits: int = 10, upper: bool = False) -> str:
     return number(float(Context(digits, ROUND_CEILING if upper else ROUND_FLOOR).create_decimal(value)), digits)
 
 
+def bound_of(status: str, energy: float, lower_bound: float) -> str:
+    return number(energy) if status == "optimal" else bound(lower_bound)
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{100 * share:.0f}%"
 

@@ -32,18 +32,17 @@ def solve_if_easy(monitor: Monitor) -> bool:
     # A small forest that is only part of the work is eliminated like any other, which spares compiling `tree`.
     suits_messages = (run.solver == "auto" and _is_whole(monitor)) or model.size > SMALL_FOREST
     if suits_messages and not cycle_counts(model.flat, walk).any():
-        run.solver, run.reason = "tree", "it has no cycles"
+        run.choose("tree", "it has no cycles")
         solve_forest(monitor, walk, np.zeros(0, np.int64))
         return True
     if model.node_count > SMALL_MODEL and cut_if_submodular(monitor):
-        run.solver, run.reason = "graph-cut", "it is binary and submodular"
         return monitor.is_proved or monitor.should_stop()
     ordering = _narrow_ordering(monitor)
     if ordering is None or ordering.left_over or ordering.work > _allowed_work(monitor):
         return False
     if not run.fits(memory_of(model.flat, ordering, 1)):
         return False
-    run.solver, run.reason = "junction-tree", f"its treewidth is at most {ordering.width}"
+    run.choose("junction-tree", f"its treewidth is at most {ordering.width}")
     eliminate(monitor, ordering)
     return True
 

@@ -25,6 +25,7 @@ FIRST_TRY = 4e7  # the work of the short race that most real models need no more
 FIRST_TRY_SWEEPS = 150
 ILP_NONZEROS = 200_000
 ILP_HANDICAP = 1e9
+TOO_WIDE = "it is too wide to eliminate whole"
 
 
 class Stage(IntEnum):
@@ -41,6 +42,8 @@ def general_steps(monitor: Monitor, stage: Stage = Stage.FRESH) -> Steps:
         if hard == [monitor]:
             yield from _hard_steps(monitor, stage)
         else:
+            if stage == Stage.FRESH:
+                monitor.run.choose("auto", f"it falls into {len(hard)} parts, which are solved apart")
             yield from _in_turn([general_steps(part, stage) for part in hard], monitor)
 
 
@@ -62,10 +65,7 @@ def _hard_steps(monitor: Monitor, stage: Stage) -> Steps:
         yield from _race(monitor, _entrants(monitor), math.inf)
         return
     if stage == Stage.FRESH:
-        monitor.run.solver, monitor.run.reason = (
-            "trws",
-            "it is too wide to eliminate whole, so messages come first",
-        )
+        monitor.run.choose("trws", f"{TOO_WIDE}, so messages come first, then simplifying and search")
         compile_searches_ahead(monitor.run)
         dual = first_bounds(monitor)
         yield 20 * dual.work.sum()
@@ -81,8 +81,9 @@ def _hard_steps(monitor: Monitor, stage: Stage) -> Steps:
                 yield from general_steps(core, Stage(stage + 1))
             finally:
                 if stage == Stage.FRESH:
-                    sizes = f"{monitor.model.node_count} nodes to {core.model.node_count}"
-                    monitor.run.reason = f"it is too wide to eliminate whole, and simplifies from {sizes}"
+                    before, after = monitor.model.node_count, core.model.node_count
+                    shrinking = f", and simplifies from {before} nodes to {after}"
+                    monitor.run.reason = TOO_WIDE + (shrinking if after < before else ", so several methods share it")
 
 
 def _race(monitor: Monitor, entrants: list[Entrant], budget: float) -> Steps:

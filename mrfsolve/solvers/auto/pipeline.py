@@ -10,13 +10,19 @@ from mrfsolve.solvers.cuts.graph_cut import cut_if_submodular
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, regular
 
+IMAGE_STEPS = "it is large and wide, so messages for the bound, cuts for the labelling"
+
 
 def solve(monitor: Monitor) -> None:
     if monitor.model.node_count >= IMAGE_NODES and _solve_as_image(monitor):
         return
-    run = monitor.run
-    with condensed(monitor) as part, closing(general_steps(part)) as steps:
-        run.reason = "every node is fixed" if part.model.node_count == 0 else "no time was left to choose"
+    with condensed(monitor) as part:
+        solve_condensed(part)
+
+
+def solve_condensed(monitor: Monitor) -> None:
+    monitor.run.reason = "every node is fixed" if monitor.model.node_count == 0 else "no time was left to choose"
+    with closing(general_steps(monitor)) as steps:
         for _ in steps:
             pass
 
@@ -26,18 +32,15 @@ def _solve_as_image(monitor: Monitor) -> bool:
     edges = np.count_nonzero(model.lattice.links.weights[:, :100_000]) if model.lattice else len(model.factors.term)
     has_cycles = edges >= min(model.node_count, 100_000 if model.lattice else model.node_count)
     if has_cycles and cut_if_submodular(monitor):
-        run.solver, run.reason = "graph-cut", "it is binary and submodular"
         return True
     with regular(monitor) as shaped:
         if not is_image(shaped.model):
             return False
+        run.choose("trws", IMAGE_STEPS)
         solver = ImageSolver(shaped)
         try:
             solver.solve()
         finally:
             searched = f", and exact search on {solver.region_nodes} undecided nodes" * bool(solver.region_nodes)
-            run.solver, run.reason = (
-                "trws",
-                f"it is large and wide, so messages for the bound, cuts for the labelling{searched}",
-            )
+            run.choose("trws", IMAGE_STEPS + searched)
     return monitor.should_stop() or run.counted_out

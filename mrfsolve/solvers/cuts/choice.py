@@ -65,7 +65,7 @@ def _in_units(units: Units, cost: float, clip: float) -> int:
 
 
 @step
-def _add_edge(
+def add_edge(
     choice: Choice, network: Network, node: int, arc: int, edge: int, weight: float, holds_rows: bool
 ) -> tuple[float, int]:
     """Give the arcs their room and the nodes their excess. Returns the least cost, and in units the rise to 00."""
@@ -129,7 +129,7 @@ def fill_range(
             other = across(arcs, node, first + offset)[0]
             edge, weight, holds_rows = edge_of(arcs, node, first + offset)
             if weight != 0 and other < reach_to and (begins or other >= stop):
-                cost, rise = _add_edge(choice, network, node, first + offset, edge, weight, holds_rows)
+                cost, rise = add_edge(choice, network, node, first + offset, edge, weight, holds_rows)
                 high, low = add_in_halves(high, low, rise)
                 if cost != 0:
                     total, lost = add_carefully(total, lost, cost)

@@ -40,5 +40,6 @@ def cut_if_submodular(monitor: Monitor) -> bool:
         arcs = arcs_of(shaped.model)
         swaps = find_swaps(shaped.model, arcs)
         if swaps is not None:
+            monitor.run.choose("graph-cut", "it is binary and submodular")
             cut(shaped, arcs, swaps)
     return swaps is not None

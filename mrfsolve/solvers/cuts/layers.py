@@ -54,10 +54,8 @@ class _Split(NamedTuple):
 
 def layers_of(monitor: Monitor) -> Layers:
     """The model must be pairwise, with two labels or more at every node."""
-    model, factors = monitor.model, monitor.model.factors
-    ends = factors.nodes.reshape(-1, 2)
-    shapes, shape_of = np.unique(model.labels[ends[:, 0]] << 32 | model.labels[ends[:, 1]], return_inverse=True)
-    splits = [_split(monitor, members) for members in members_by_group(shape_of, len(shapes)) if len(members)]
+    model, splits = monitor.model, split_terms(monitor)
+    ends = model.factors.nodes.reshape(-1, 2)
     crossings = sum(int(np.count_nonzero(split.coupling, axis=(1, 2))[split.table_of].sum()) for split in splits)
     monitor.run.require_memory(BYTES_PER_EDGE * (crossings + 2 * len(model.unary)), "its layered graph")
 
@@ -71,6 +69,13 @@ def layers_of(monitor: Monitor) -> Layers:
         edges.append(_crossing_edges(split, start[ends[split.factors]], weights))
     constant = math.fsum([model.constant, *(split.constant for split in splits)])
     return Layers(_binary_model(replace(model, constant=constant), unary, start, edges), start)
+
+
+def split_terms(monitor: Monitor) -> list[_Split]:
+    """Declines unless every term is submodular."""
+    sizes = monitor.model.labels[monitor.model.factors.nodes]
+    shapes, shape_of = np.unique(sizes[::2] << 32 | sizes[1::2], return_inverse=True)
+    return [_split(monitor, members) for members in members_by_group(shape_of, len(shapes)) if len(members)]
 
 
 def _split(monitor: Monitor, members: Array) -> _Split:

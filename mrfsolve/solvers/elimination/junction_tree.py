@@ -17,26 +17,31 @@ LARGEST_CLIQUE = 2.0**64  # ordering stops here: the size of anything larger is 
 
 
 def solve(monitor: Monitor) -> None:
+    ordering = best_ordering(monitor)
+    if not monitor.run.is_over():
+        _accept(ordering, monitor.run)
+        eliminate(monitor, ordering)
+
+
+def best_ordering(monitor: Monitor) -> Ordering:
     def find() -> Ordering:
         orderings = Orderings(monitor.model.flat, monitor.run.is_over, monitor.options.seed, LARGEST_CLIQUE)
         return orderings.best_within(ordering_effort(orderings.best, monitor))
 
-    ordering = planned_ordering(monitor.run, monitor.model.flat, "any width", find)
-    if monitor.run.is_over():
-        return
+    return planned_ordering(monitor.run, monitor.model.flat, "any width", find)
+
+
+def _accept(ordering: Ordering, run: Run) -> None:
     if ordering.left_over:
         raise SolverDeclined(f"its cliques would need more than {format_size(8 * LARGEST_CLIQUE)} of memory")
-    monitor.run.reason = f"width {ordering.width}"
-    eliminate(monitor, ordering)
+    run.reason = f"width {ordering.width}"
 
 
 def marginals(model: Model, run: Run) -> Estimate:
     ordering = ordering_for_sums(model, run)
     if run.is_over():
         return STOPPED
-    if ordering.left_over:
-        raise SolverDeclined(f"its cliques would need more than {format_size(8 * LARGEST_CLIQUE)} of memory")
-    run.reason = f"width {ordering.width}"
+    _accept(ordering, run)
     return by_junction_tree(model, run, ordering)
 
 

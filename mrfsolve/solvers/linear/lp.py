@@ -18,17 +18,22 @@ INTEGRAL = 1 - 1e-6
 
 
 def solve(monitor: Monitor) -> None:
+    relax(monitor)
+
+
+def relax(monitor: Monitor) -> Array | None:
+    """Returns the value of each of the polytope's columns, if the relaxation was solved."""
     monitor.raise_bound_to_floor()
     if monitor.bound == np.inf:
-        return
+        return None
     dual, unit = Dual(monitor), monitor.scale.typical_range or 1.0
     polytope = polytope_of(monitor, unit, COST_RANGE * unit)
     monitor.offer(dual.round())
-    if monitor.model.node_count == 0:
-        return
+    if monitor.model.node_count == 0 or monitor.run.is_over():
+        return None
     highs = backend.load(monitor, polytope)
     if not backend.run_relaxation(monitor, highs):
-        return
+        return None
     solution, status = highs.getSolution(), highs.getModelStatus()
     monitor.run.iterations = max(0, highs.getInfo().simplex_iteration_count)
     if status == highspy.HighsModelStatus.kInfeasible:
@@ -36,10 +41,12 @@ def solve(monitor: Monitor) -> None:
     elif solution.dual_valid:
         dual.moved[:] = -unit * np.nan_to_num(solution.row_dual[: len(dual.moved)])
         dual.report_bound()
-    if status == highspy.HighsModelStatus.kOptimal:
-        _round(monitor, dual, np.array(solution.col_value[: len(dual.graph.unary)]))
-    else:
+    if status != highspy.HighsModelStatus.kOptimal:
         monitor.run.reason = f"the relaxation was not solved: {highs.modelStatusToString(status).lower()}"
+        return None
+    columns = np.array(solution.col_value)
+    _round(monitor, dual, columns[: len(dual.graph.unary)])
+    return columns
 
 
 def _round(monitor: Monitor, dual: Dual, marginals: Array) -> None:

@@ -14,7 +14,9 @@ from mrfsolve.model.factors import FactorGraph, Factors
 from mrfsolve.model.indexing import all_frozen, frozen, row_members
 from mrfsolve.model.observation import least_labels
 from mrfsolve.model.structure import traverse
+from mrfsolve.model.tabulation import from_zero
 from mrfsolve.solvers.messages.ascent import ascend
+from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.messages.forest import Propagation
 from mrfsolve.solvers.monitor import Monitor
 
@@ -62,6 +64,8 @@ class Decomposition:
         magnitude = float(monitor.scale.magnitude(value)) + 2 * np.abs(self._prices).sum()
         imbalance = np.abs(self._summed(self._prices)).sum()
         monitor.raise_bound(value, EPSILON * (len(self._original) + len(self._graph.term) + 8) * magnitude + imbalance)
+        if monitor.would_certify(value):
+            self._report_as_dual()
         chosen = np.zeros(len(self._places))
         chosen[self._graph.label_start[:-1] + self.trees.forest.best_labelling] = 1
         votes = self._summed(chosen) / self._copy_count
@@ -70,6 +74,15 @@ class Decomposition:
             monitor.offer(self.trees.forest.best_labelling[: monitor.model.node_count])
         if value < math.inf:
             self._step(value, chosen - votes[self._places])
+
+    def _report_as_dual(self) -> None:
+        """On the way in, each node gave its belief to the factor above it, and took from those below."""
+        dual, forest = Dual(self.monitor), self.trees.forest
+        signs = np.full(len(dual.graph.scope), -1.0)
+        signs[forest.walk.reached_by[forest.walk.reached_by >= 0]] = 1.0
+        costs = from_zero(forest.messages, dual.graph.message_start, 4 * self.monitor.useful_range)
+        dual.moved[:] = np.repeat(signs, np.diff(dual.graph.message_start)) * costs
+        dual.report_bound()
 
     def _summed(self, values: Array) -> Array:
         return np.bincount(self._places, values, len(self._copy_count))

@@ -29,6 +29,7 @@ from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.factor import clamp, message_to, message_work, pad_for
 from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.reparameterization import Reparameterization
 from mrfsolve.solvers.slices import slices_of
 
 
@@ -36,7 +37,7 @@ class Dual:
     def __init__(self, monitor: Monitor, graph: FactorGraph | None = None) -> None:
         """`graph` may stand in for the model's. With `constant` it must exceed no energy by more than `doubt`."""
         self.monitor = monitor
-        self._gives_intervals = monitor.wants_min_marginals and graph is None
+        self._is_of_model = graph is None
         self.graph = graph = monitor.model.flat if graph is None else graph
         self.constant, self.doubt = monitor.model.constant, 0.0
         monitor.run.require_memory(24 * graph.message_start[-1] + 16 * len(graph.unary))
@@ -75,11 +76,19 @@ class Dual:
             total, magnitude = _add_minima(self.graph, self.moved, start, stop, self.pad, self.belief, total, magnitude)
         self.value, self.error = total, EPSILON * magnitude + self.doubt
         self.monitor.raise_bound(total, self.error)
-        if self._gives_intervals and total < np.inf and (self._best is None or total - self.error > self._best[0]):
-            if self._best is None:
-                self.monitor.lower_ends.append(self._lower_ends)
-            self._best = total - self.error, self.error, self.moved.copy()
+        if self._is_of_model:
+            self._keep(total - self.error if total < np.inf else total)
         return total
+
+    def _keep(self, bound: float) -> None:
+        monitor = self.monitor
+        if monitor.would_certify(bound):
+            arrays = self.graph.scope_start, self.graph.scope, self.moved.copy()
+            monitor.reparameterization = Reparameterization(bound, lambda: arrays)
+        if monitor.wants_min_marginals and bound < np.inf and (self._best is None or bound > self._best[0]):
+            if self._best is None:
+                monitor.lower_ends.append(self._lower_ends)
+            self._best = bound, self.error, self.moved.copy()
 
     def as_model(self) -> Model:
         """The reparameterized model, with a table for every factor. No labelling costs more than before."""

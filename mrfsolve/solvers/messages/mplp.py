@@ -18,7 +18,7 @@ def solve(monitor: Monitor) -> None:
     method = Mplp(monitor)
     with sized_for(20 * method.work.sum()):
         ascend(method, stall=0.01)
-    if not (monitor.should_stop() or monitor.options.iterations) and can_tighten(monitor):
+    if not (monitor.should_stop() or monitor.options.iterations or monitor.wants_certificate) and can_tighten(monitor):
         _tighten(monitor)
 
 

@@ -15,10 +15,12 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.pad import new_pad
+from mrfsolve.solvers.messages.srmp import Srmp
 from mrfsolve.solvers.messages.terms import term_between
 from mrfsolve.solvers.messages.wavefront import COUNTER_SPACING, REGRET, SLACK, Desk, Field, Pass, sweep_strip
 from mrfsolve.solvers.messages.wavefront_rules import Reweighting
 from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.reparameterization import Reparameterization
 from mrfsolve.solvers.run import SLICE
 
 NARROWEST_STRIP = 32
@@ -73,7 +75,23 @@ class PairwiseTrws:
         if value is not None:
             self.value = value
             if report:
-                self.monitor.raise_bound(value, self.error_of(value))
+                self._report_bound(value)
+
+    def _report_bound(self, value: float) -> None:
+        monitor, error = self.monitor, self.error_of(value)
+        monitor.raise_bound(value, error)
+        if monitor.would_certify(value - error):
+            write_out = partial(self._as_dual, self.field.messages.copy())
+            monitor.reparameterization = Reparameterization(value - error, write_out)
+
+    def _as_dual(self, messages: Array) -> tuple[Array, Array, Array]:
+        """After a backward pass each message points at its edge's earlier node. The later one takes what is left."""
+        dual, arcs, labels = Srmp(self.monitor), self.field.arcs, self.monitor.model.uniform_labels
+        ends, edges = dual.graph.scope.reshape(-1, 2), np.flatnonzero(arcs.weights)
+        towards_earlier = messages.reshape(-1, labels)[arcs.reach + edges]
+        dual.moved.reshape(-1, 2, labels)[np.arange(len(ends)), ends.argmin(axis=1)] = -towards_earlier
+        dual.collect_from_earlier(self._cap)
+        return dual.graph.scope_start, dual.graph.scope, dual.moved
 
     def rule(self, cap: float, dtype: Any) -> Reweighting:
         """For one thread of one pass."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfsolve.kernels import Array, kernel, step
+from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import least
 from mrfsolve.model.factors import FactorGraph, slot_part, slots_of
 from mrfsolve.model.indexing import reduce_rows
@@ -31,6 +31,12 @@ class Srmp(Dual):
             _sweep(self.graph, self.moved, start, stop, direction, behind, ahead, cap, self.pad, self.belief)
             if len(passes) > 2 and self.monitor.should_stop():
                 return
+
+    def collect_from_earlier(self, cap: float) -> None:
+        """Each node takes all that the factors behind it can give, and passes nothing on."""
+        nodes, nowhere = len(self.graph.labels), np.zeros_like(self._has_later)
+        with sized_for(self.work.sum()):
+            _sweep(self.graph, self.moved, 0, nodes, 1, self._has_earlier, nowhere, cap, self.pad, self.belief)
 
 
 @kernel

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
 from mrfsolve.model.restriction import Restriction
+from mrfsolve.solvers.deadline import ends_in_time, wait_for_earlier_runs
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.result import Interrupted, PerLabel, per_label
 from mrfsolve.solvers.run import Run
@@ -29,6 +30,12 @@ from mrfsolve.solvers.sums.preparation import prepared, tempered
 from mrfsolve.solvers.table import SOLVERS
 
 PRECISE_UP_TO = 1e9  # of |log Z|, once each table's least cost is taken out
+
+
+class _Answer(NamedTuple):
+    found: Estimate
+    factors: Callable[[], Array]
+    samples: Array | None = None
 
 
 class Marginals:
@@ -85,6 +92,7 @@ def marginals(
     The other arguments are those of `solve`.
     """
     model = as_model(model)
+    wait_for_earlier_runs()
     run = Run(Options(solver, **options), model.read_seconds, plans=model.plans)
     if not (
         isinstance(temperature, Real) and 0 < temperature < math.inf and isinstance(samples, Integral) and samples >= 0
@@ -93,22 +101,23 @@ def marginals(
     module = SOLVERS[solver].sums
     if module is None:
         raise SolverDeclined(f"{solver} does not apply: it only minimises")
-    whole, offset = tempered(with_observations_as_costs(model, observed_labels(model, fixed)), temperature)
-    found, part, drawn = STOPPED, None, None
-    with sized_for(PASSES_OF_A_SOLVE * model.size):
+    observed = with_observations_as_costs(model, observed_labels(model, fixed))
+    answers = [_Answer(STOPPED, lambda: np.zeros(0))]
+
+    def work() -> None:
+        whole, offset = tempered(observed, temperature)
         try:
             is_possible, part = prepared(whole, run)
-            inner = part.model if part else whole
-            found = _run_solver(inner, run, module) if is_possible else IMPOSSIBLE
+            found = _run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE
+            answers.append(_Answer(_for_whole(found, part, whole, offset), partial(_factors, found, part, whole, run)))
             if samples and found.marginals is not None:
-                drawn = _samples(whole, part, run, samples)
+                answers.append(answers[-1]._replace(samples=_samples(whole, part, run, samples)))
         except SolverDeclined as declined:
             raise SolverDeclined(f"{solver} does not apply: {declined}") from None
-        except KeyboardInterrupt:
-            run.stopped_by = "interrupt"
-    result = Marginals(
-        model, run, _for_whole(found, part, whole, offset), lambda: _factors(found, part, whole, run), drawn
-    )
+
+    with sized_for(PASSES_OF_A_SOLVE * model.size):
+        ends_in_time(run, work, model.size)
+    result = Marginals(model, run, *answers[-1])
     if run.stopped_by == "interrupt":
         raise Interrupted(result)
     return result
@@ -130,8 +139,8 @@ def _for_whole(found: Estimate, part: Restriction | None, whole: Model, offset: 
     if found.log_z is None or found.marginals is None:
         return found
     flat = lifted(part, found.marginals, whole) if part else found.marginals
-    if whole.lattice and whole.lattice.mask is not None:
-        flat = flat * np.repeat(whole.lattice.mask, whole.labels)
+    if whole.mask is not None:
+        flat = flat * np.repeat(whole.mask, whole.labels)
     margin = 4e-16 * abs(offset)
     return replace(
         found,
@@ -147,8 +156,8 @@ def _samples(whole: Model, part: Restriction | None, run: Run, count: int) -> Ar
     drawn = np.concatenate(list(exact_samples(part.model if part else whole, run, count)))
     if part:
         drawn = part.kept.label[part.kept.start[:-1] + np.pad(drawn, ((0, 0), (0, 1)))[:, part.kept.renumbered]]
-    if whole.lattice and whole.lattice.mask is not None:
-        drawn = np.where(whole.lattice.mask, drawn, -1)
+    if whole.mask is not None:
+        drawn = np.where(whole.mask, drawn, -1)
     return drawn.astype(np.int32).reshape(len(drawn), *whole.shape)
 
 

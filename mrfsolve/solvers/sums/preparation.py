@@ -9,6 +9,7 @@ from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
 from mrfsolve.model.limits import MAX_COST
 from mrfsolve.model.model import Model
+from mrfsolve.model.observation import unary_with_mask
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.tabulation import from_zero
@@ -26,9 +27,7 @@ def tempered(model: Model, temperature: float) -> tuple[Model, float]:
     if temperature < 1 and scale.survey.largest > MAX_COST * temperature:
         raise InputError(f"at this temperature, costs go beyond the limit of {MAX_COST:g}")
     starts, terms = starts_of(model.labels), model.terms.as_read()
-    unary = model.unary.astype(np.float64)
-    if model.lattice and model.lattice.mask is not None:
-        unary.reshape(model.node_count, -1)[~model.lattice.mask, 1:] = math.inf
+    unary = unary_with_mask(model)
     least = terms.extremes()[0]
     uses = (
         model.lattice.links.weights.sum(dtype=float)

@@ -7,7 +7,8 @@ from typing import Any
 
 from mrfsolve.cli import rows
 from mrfsolve.cli.problems import Problem
-from mrfsolve.cli.tasks import Outcome, Task, Watcher
+from mrfsolve.cli.style import Style
+from mrfsolve.cli.tasks.task import Outcome, Task, Watcher
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.formats import results
 from mrfsolve.solvers.result import Interrupted
@@ -36,34 +37,57 @@ class MarginalTask(Task):
     factors: bool = False
     uai_task: str = "both"
 
+    @property
+    def suffix(self) -> str:
+        return (
+            f".{self.uai_task.replace('both', 'MAR')}"
+            if self.style.format == "uai"
+            else f".marginals{self.style.suffix}"
+        )
+
     def header(self) -> bytes:
         if self.style.format == "csv":
             return results.csv_lines([PER_LABEL_COLUMNS if self.style.per_label else CSV_COLUMNS])
-        if self.style.format == "table" and self.style.brief:
-            from mrfsolve.cli.rendering.answer import brief_header
+        return self.line_header(self.style) if self.style.is_lines else b""
 
-            return brief_header(self.style, "log Z", "log10 Z")
-        return b""
+    def line_header(self, style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line_header
+
+        return line_header(style, "log Z", "log10 Z")
+
+    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line
+
+        return line(problem, status, figures, style)
 
     def answer(self, problem: Problem, watch: Watcher) -> Outcome:
         model, interrupted = problem.read(), False
-        watch("marginals")
+        watch("marginals", None)
         try:
             found = marginals(model, **self.options)
         except Interrupted as interruption:
             found, interrupted = interruption.result, True
         except (SolverDeclined, InputError) as error:
             raise InputError(f"{problem.name}: {error}") from None
-        return Outcome(found.status, self._render(problem.name, found), interrupted=interrupted)
+        figures: tuple[float, ...] = ()
+        if found.log_z is not None and found.log10_z is not None:
+            figures = found.log_z, found.log10_z, found.seconds + found.read_seconds
+        if self.style.is_lines:
+            text = self.line(problem.name, found.status, figures, self.style)
+        else:
+            text = self._render(problem.name, found)
+        return Outcome(found.status, text, figures, interrupted=interrupted)
 
     def failure_text(self, problem: Problem, message: str) -> bytes:
+        if self.style.is_lines:
+            return self.line(problem.name, "error", (), self.style)
         row = {"problem": problem.name, **dict.fromkeys(f"{_COPIED} {_COPIED_TOO} marginals".split())}
         return self._render_row({**row, "status": "error", "reason": message, "version": __version__})
 
     def _render(self, problem: str, found: Marginals) -> bytes:
         if self.style.per_label:
             return results.csv_lines(_per_label_rows(problem, found))
-        if self.style.format == "table" and not self.style.brief:
+        if self.style.format == "table":
             from mrfsolve.cli.rendering.marginals import full_marginals
 
             return full_marginals(problem, found, self.style)
@@ -89,11 +113,7 @@ class MarginalTask(Task):
         if self.style.format == "uai":
             blocks = {"MAR": results.uai_marginals(row["marginals"]), "PR": results.uai_log10_z(row["log10_z"])}
             return blocks.get(self.uai_task) or b"".join(blocks.values())
-        if self.style.format == "csv":
-            return b"" if self.style.per_label else results.csv_lines([[row[column] for column in CSV_COLUMNS]])
-        from mrfsolve.cli.rendering.marginals import brief_marginals
-
-        return brief_marginals(row, self.style)
+        return b"" if self.style.per_label else results.csv_lines([[row[column] for column in CSV_COLUMNS]])
 
 
 def _per_label_rows(problem: str, found: Marginals) -> Iterator[tuple[Any, ...]]:

@@ -1,0 +1,94 @@
+"""An output folder: a file for each problem, and a hidden record of what each was made from."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mrfsolve.cli.problems import Problem
+from mrfsolve.cli.tasks.task import Job, Outcome, Task
+from mrfsolve.errors import InputError
+from mrfsolve.formats.saving import cannot_write, save
+from mrfsolve.version import __version__
+
+RECORDS = ".mrfsolve"
+
+
+class ResultFolder:
+    def __init__(self, path: str, task: Task, resume: bool) -> None:
+        self._path = Path(path)
+        self._task = task
+        self._resume = resume
+        self._claims: dict[int, tuple[str, dict[str, Any]]] = {}  # each problem's file name, and its record so far
+        try:
+            (self._path / RECORDS).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise cannot_write(path, error) from None
+
+    def claim(self, jobs: list[Job]) -> tuple[list[Job], dict[int, Outcome]]:
+        """Name every problem's file. Returns the jobs that are left to do, and the outcomes of the others."""
+        left, finished = [], {}
+        for number, problem in jobs:
+            source = "-" if problem.path == "-" else os.path.relpath(os.path.abspath(problem.path), self._path)
+            name = self._name_for(source)
+            problem, digest = self._fingerprinted(problem)
+            self._claims[number] = name, {"source": source, "made_from": digest}
+            record = self._record(name) if self._resume and digest else {}
+            if record and record.get("made_from") == digest and record.get("result") == self._digest_of(name):
+                finished[number] = Outcome(record["status"], b"", tuple(record["figures"]))
+            else:
+                left.append((number, problem))
+        return left, finished
+
+    def store(self, number: int, outcome: Outcome) -> None:
+        """A failure leaves any earlier result alone, and an interrupted run is not recorded as finished."""
+        if outcome.status == "error":
+            return
+        name, record = self._claims[number]
+        data = self._task.header() + outcome.text
+        save(str(self._path / name), data)
+        if not outcome.interrupted and not outcome.complaint:
+            record = record | {"result": _digest(data), "status": outcome.status, "figures": outcome.figures}
+        save(str(self._path / RECORDS / name), json.dumps(record).encode())
+
+    def _name_for(self, source: str) -> str:
+        """The input's own name, unless that belongs to another input or to a file that was not made here."""
+        stem = "stdin" if source == "-" else os.fsdecode(os.fsencode(os.path.basename(source))[:200])
+        name = stem + self._task.suffix
+        if not (self._path / name).exists():
+            with suppress(FileExistsError), open(self._path / RECORDS / name, "x") as record:
+                json.dump({"source": source}, record)
+        if self._record(name).get("source") == source:
+            return name
+        return f"{stem}-{_digest(os.fsencode(source))[:10]}{self._task.suffix}"
+
+    def _fingerprinted(self, problem: Problem) -> tuple[Problem, str | None]:
+        """A digest of the problem's bytes and every option; None if it cannot be read."""
+        try:
+            carried = problem.carried()
+        except InputError:
+            return problem, None
+        copies = carried.files.copies or {}
+        start = None if problem.start in copies else problem.start
+        task = replace(self._task, options=dict(sorted(self._task.options.items())))
+        settings = __version__, task, problem.evidence is False, problem.fix, problem.input_format, start
+        digests = [_digest(data) for data in copies.values()]
+        can_be_read_again = all(os.path.isfile(path) for path in copies)
+        return problem if can_be_read_again else carried, _digest(ascii((settings, digests)).encode())
+
+    def _record(self, name: str) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            return dict(json.loads((self._path / RECORDS / name).read_bytes()))
+        return {}
+
+    def _digest_of(self, name: str) -> str:
+        with suppress(OSError):
+            return _digest((self._path / name).read_bytes())
+        return ""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,168 @@
+"""Worker processes that each solve one problem after another. One that is killed takes only its problem with it."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from mrfsolve.cli.main import tune_process
+from mrfsolve.cli.rendering.progress import LiveProgress
+from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import compilation
+from mrfsolve.resources import available_cores, available_memory
+from mrfsolve.solvers.run import Progress
+
+SECONDS_TO_WIND_UP = 20.0  # a second Ctrl-C ends the wait sooner
+
+
+def in_workers(task: Task, jobs: list[Job], count: int, live: LiveProgress) -> Outcomes:
+    """On Ctrl-C, the problems in hand give their best answers so far and the others are left."""
+    shared = task.with_share(available_cores() // count, available_memory() // count) if count > 1 else task
+    pool = _Pool(shared, deque(jobs), live)
+    try:
+        try:
+            for _ in range(count):
+                pool.give_next(pool.new_worker())
+            yield from pool.outcomes()
+        except KeyboardInterrupt:
+            pool.interrupt()
+            yield from pool.outcomes(SECONDS_TO_WIND_UP)
+    finally:
+        pool.close()
+
+
+class _Pool:
+    def __init__(self, task: Task, waiting: deque[Job], live: LiveProgress) -> None:
+        self._task = task
+        self._waiting = waiting
+        self._live = live
+        self._processes: dict[Any, Any] = {}  # by connection
+        self._in_hand: dict[Any, Job] = {}
+        self._is_interrupted = False
+
+    def new_worker(self) -> Any:
+        context = multiprocessing.get_context("spawn")  # a fork would inherit locks that other threads hold
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(self._task, theirs, sys.stderr.isatty()), daemon=True)
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # so that it is deaf to Ctrl-C while it starts
+        try:
+            process.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        theirs.close()
+        self._processes[ours] = process
+        return ours
+
+    def give_next(self, worker: Any) -> None:
+        if self._waiting:
+            self._in_hand[worker] = _, problem = self._waiting.popleft()
+            with suppress(OSError):  # a dead worker is noticed when it is read from
+                with suppress(InputError):
+                    problem = problem.carried() if _needs_this_process(problem.inputs) else problem
+                worker.send(problem)
+
+    def outcomes(self, patience: float | None = None) -> Outcomes:
+        while self._in_hand and (ready := wait(list(self._in_hand), patience)):
+            for worker in ready:
+                number = self._in_hand[worker][0]
+                if outcome := self._receive(worker):
+                    yield number, outcome
+
+    def _receive(self, worker: Any) -> Outcome | None:
+        number, problem = self._in_hand[worker]
+        try:
+            news = worker.recv()
+        except (EOFError, OSError):
+            return self._bury(worker)
+        if news is None:
+            self._live.note_compilation()
+        elif isinstance(news, tuple):
+            self._live.show(number, problem.name, *news)
+        else:
+            del self._in_hand[worker]
+            if news.interrupted:
+                self.interrupt()
+            self.give_next(worker)
+            return news
+        return None
+
+    def _bury(self, worker: Any) -> Outcome | None:
+        problem, process = self._in_hand.pop(worker)[1], self._processes.pop(worker)
+        worker.close()
+        process.join()
+        if self._is_interrupted:
+            return None
+        if self._waiting:
+            self.give_next(self.new_worker())
+        cause = "was killed, perhaps for want of memory" if process.exitcode < 0 else "failed"
+        return self._task.failure(problem, f"{problem.name}: its worker {cause} (status {process.exitcode})")
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+        self._waiting.clear()
+        for worker in self._in_hand:
+            self._processes[worker].terminate()
+
+    def close(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+        for worker, process in self._processes.items():
+            process.join()
+            worker.close()
+
+
+def _needs_this_process(paths: list[str]) -> bool:
+    """Standard input, and what a shell's <(...) gives."""
+    return any(path == "-" or path.startswith(("/dev/", "/proc/self/")) for path in paths)
+
+
+def _serve(task: Task, parent: Connection, is_watched: bool) -> None:
+    tune_process()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    reporter = _Reporter(parent, is_watched)
+    compilation.announce = reporter.note_compilation
+    with suppress(KeyboardInterrupt, EOFError, OSError):
+        while True:
+            signal.signal(signal.SIGTERM, _interrupt_once)
+            outcome = task.run(parent.recv(), reporter.watch)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            reporter.send(outcome)
+    os._exit(0)
+
+
+def _interrupt_once(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+class _Reporter:
+    """It sends an Outcome, or what is being done with its progress, or None while kernels are compiled."""
+
+    def __init__(self, parent: Connection, is_watched: bool) -> None:
+        self._parent = parent
+        self._is_watched = is_watched
+        self._lock = threading.Lock()
+
+    def watch(self, doing: str, progress: Progress | None) -> None:
+        if self._is_watched:
+            self.send((doing, progress))
+
+    def note_compilation(self) -> None:
+        if self._is_watched:
+            self.send(None)
+
+    def send(self, news: Any) -> None:
+        with self._lock:
+            self._parent.send(news)

@@ -1,0 +1,152 @@
+"""What the `image` commands do: build an energy from pictures, solve it, and draw the labelling."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+import numpy as np
+
+from mrfsolve.cli import exits, rows
+from mrfsolve.cli.problems import refuse_to_overwrite
+from mrfsolve.cli.rendering import text
+from mrfsolve.cli.rendering.answer import facts_of
+from mrfsolve.cli.rendering.progress import LiveProgress
+from mrfsolve.cli.style import style_for
+from mrfsolve.errors import InputError
+from mrfsolve.formats.pictures import png_bytes, read_mask, read_picture, read_scribbles
+from mrfsolve.formats.results import json_line
+from mrfsolve.formats.saving import save
+from mrfsolve.formats.source import DISK
+from mrfsolve.formats.writing import format_to_write, write
+from mrfsolve.images.confidence import confidence_map
+from mrfsolve.images.denoising import denoising_model, intensities
+from mrfsolve.images.segmentation import segmentation_model
+from mrfsolve.images.stereo import stereo_model
+from mrfsolve.kernels import Array, work_seconds
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.result import Interrupted, Result
+from mrfsolve.solvers.solving import solve
+
+TOLERATED_GREYS = 8  # a confidence map of intensities is about errors larger than this
+
+
+def stereo(left: str, right: str, options: dict[str, Any]) -> int:
+    job = _Job("stereo", [left, right], options)
+    views = read_picture(DISK.open(left)), read_picture(DISK.open(right))
+    settings = job.given("disparities smoothness exponent truncate data_cap squared edge_threshold edge_weight")
+
+    def draw(disparities: Array, labels: int) -> Array:
+        scale = max(1, 255 // max(1, labels - 1)) if options["scale"] is None else options["scale"]
+        greys = np.rint(scale * disparities).clip(0, 2**16 - 1)
+        return greys.astype(np.uint8 if scale * (labels - 1) < 256 else np.uint16)
+
+    return job.run(partial(stereo_model, *views, **settings), draw, tolerance=1)
+
+
+def segment(image: str, options: dict[str, Any]) -> int:
+    job = _Job("segment", [image, options["scribbles"]], options)
+    picture, scribbles, palette = read_picture(DISK.open(image)), None, np.array([0, 255], np.uint8)
+    if options["scribbles"]:
+        scribbles, colours = read_scribbles(DISK.open(options["scribbles"]), picture)
+        if options["box"]:
+            scribbles = _as_object_and_background(scribbles, colours)
+        elif len(colours) < 2:
+            raise InputError(f"{options['scribbles']}: it has strokes in one colour only; add another, or give --box")
+        else:
+            palette = colours
+    settings = job.given("box smoothness rounds")
+    build = partial(segmentation_model, picture, scribbles=scribbles, labelling_of=job.labelling_of, **settings)
+    return job.run(build, lambda labelling, _: palette[labelling], tolerance=0)
+
+
+def _as_object_and_background(scribbles: Array, colours: Array) -> Array:
+    """Beside a box there are two labels: dark strokes are background, and light ones the object."""
+    is_light = colours @ np.array([0.299, 0.587, 0.114]) >= 128
+    return np.where(scribbles < 0, -1, is_light[scribbles])
+
+
+def denoise(image: str, options: dict[str, Any]) -> int:
+    job = _Job("denoise", [image, options["mask"]], options)
+    picture, mask = read_picture(DISK.open(image)), options["mask"] and read_mask(DISK.open(options["mask"]))
+    build = partial(denoising_model, picture, mask, **job.given("smoothness exponent truncate levels"))
+    greys = intensities(options["levels"]).astype(np.uint8)
+    return job.run(build, lambda labelling, _: greys[labelling], TOLERATED_GREYS * options["levels"] // 256)
+
+
+class _Job:
+    def __init__(self, command: str, inputs: list[str | None], options: dict[str, Any]) -> None:
+        self._started = work_seconds()
+        self._name = str(inputs[0])
+        self._options = options
+        stem = os.path.splitext(os.path.basename(self._name))[0].lstrip("-") or "picture"
+        self._outputs = {name: options[name] for name in ("output", "confidence", "save_model")}
+        self._outputs["output"] = options["output"] or f"{stem}-{command}.png"
+        refuse_to_overwrite(filter(None, inputs), self._outputs.values())
+        for path in filter(None, (options["output"], options["confidence"])):
+            if os.path.splitext(path)[1].lower() not in (".png", ""):
+                raise InputError(f"{path}: it will be a PNG, so its suffix must be .png")
+        if options["save_model"]:
+            format_to_write(options["save_model"])
+        self._live = LiveProgress(1)
+
+    def given(self, names: str) -> dict[str, Any]:
+        return {name: self._options[name] for name in names.split() if self._options[name] is not None}
+
+    def labelling_of(self, model: Model) -> Array | None:
+        """For a round of learning, which may take a third of the time that is left."""
+        return self._solve(model, "none", share=1 / 3).labelling
+
+    def run(self, build: Callable[[], Model], draw: Callable[[Array, int], Array], tolerance: int) -> int:
+        """Returns the exit status."""
+        outputs = self._outputs
+        with self._live:
+            self._live.show(0, self._name, "building the energy", None)
+            try:
+                model = build()
+            except Interrupted as interruption:
+                result = interruption.result
+            except InputError as error:
+                raise InputError(f"{self._name}: {error}") from None
+            else:
+                result = self._final_result(model)
+            if result.labelling is not None:
+                save(outputs["output"], png_bytes(draw(result.labelling, result.model.uniform_labels)))
+            if result.labelling is not None and outputs["confidence"] and result.min_marginals:
+                sureness = np.atleast_3d(confidence_map(result, tolerance)).min(axis=2)
+                save(outputs["confidence"], png_bytes(np.rint(255 * sureness).astype(np.uint8)))
+            if outputs["save_model"]:
+                write(result.model, outputs["save_model"])
+        click.echo(self._report(result), nl=False)
+        return exits.interrupted() if result.stopped_by == "interrupt" else exits.status_of_batch([result.status])
+
+    def _final_result(self, model: Model) -> Result:
+        mode = "none" if not self._outputs["confidence"] else "exact" if model.uniform_labels == 2 else "auto"
+        try:
+            return self._solve(dataclasses.replace(model, read_seconds=work_seconds() - self._started), mode)
+        except Interrupted as interruption:
+            return interruption.result
+
+    def _solve(self, model: Model, min_marginals: str, share: float = 1.0) -> Result:
+        options = {
+            field.name: self._options[field.name]
+            for field in dataclasses.fields(Options)
+            if field.name in self._options
+        }
+        if share < 1:
+            options["time_limit"] = max(0.0, share * (options["time_limit"] - work_seconds() + self._started))
+        watch = partial(self._live.show, 0, self._name, options["solver"])
+        return solve(model, min_marginals=min_marginals, on_progress=watch, **options)
+
+    def _report(self, result: Result) -> bytes:
+        written = {name: path for name, path in self._outputs.items() if path and os.path.exists(path)}
+        if self._options["format"] == "json":
+            row = rows.summary_row(self._name, result)
+            del row["labelling"]
+            return json_line(row | written)
+        model = f"{' x '.join(map(str, result.model.shape))} nodes with {result.model.uniform_labels} labels"
+        facts = [("model", model), *facts_of(result), ("written", ", ".join(written.values()))]
+        return text.rendered(style_for(), text.plain(self._name, "bold"), text.facts(facts))

@@ -1,0 +1,87 @@
+"""What `energy` finds: a labelling's energy, its terms, what forbids it, and what a certificate proves."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mrfsolve.checking import check_certificate
+from mrfsolve.cli import rows
+from mrfsolve.cli.problems import Problem
+from mrfsolve.errors import InputError
+from mrfsolve.formats.certificates import read_certificate
+from mrfsolve.formats.labellings import read_labelling
+from mrfsolve.kernels import Array
+from mrfsolve.model.factors import factor_costs
+from mrfsolve.model.indexing import starts_of
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.run import Run
+
+Row = dict[str, Any]
+
+
+def score_row(problem: Problem, typed: str | None, certificate_path: str | None, with_terms: bool) -> Row:
+    model = problem.read()
+    labelling = None if typed is None else read_labelling(typed, model)
+    bound = None
+    if certificate_path is not None:
+        certificate = read_certificate(problem.files.open(certificate_path))
+        try:
+            bound = check_certificate(model, certificate)
+            if labelling is None and certificate.labelling is not None:
+                labelling = model.checked_labelling(certificate.labelling, "its labelling", free_allowed=False)
+        except InputError as error:
+            raise InputError(f"{certificate_path}: {error}") from None
+    energy = math.inf if labelling is None else model.energy(labelling)
+    row: Row = {"problem": problem.name, "energy": energy, "labelling": labelling}
+    if bound is not None:
+        gap = energy - bound if energy < math.inf else math.inf
+        row |= {"status": _status(model, labelling, energy, bound), "lower_bound": bound}
+        row["gap"] = gap if gap < math.inf else None
+    row["evidence"] = rows.evidence_of(model)
+    row["forbidden_by"] = [] if labelling is None or energy < math.inf else _forbidding(model, labelling)
+    if with_terms and labelling is not None:
+        row["terms"] = _terms(model, labelling, only_forbidden=False)
+    return row
+
+
+def _status(model: Model, labelling: Array | None, energy: float, bound: float) -> str:
+    """By the same test as any solver's bound."""
+    if labelling is None or energy == math.inf:
+        return "infeasible" if bound == math.inf else "unknown"
+    monitor = Monitor(model, Run(Options()))
+    monitor.offer(labelling)
+    monitor.raise_bound(bound, 0.0, float(monitor.scale.rounding(energy)))
+    return "optimal" if monitor.is_proved else "feasible"
+
+
+def _forbidding(model: Model, labelling: Array) -> list[Row]:
+    contradicted = [node for node, label in model.evidence.items() if labelling[node] != label]
+    found = [_term(model, labelling, "evidence", [node], math.inf) for node in contradicted]
+    found += _terms(model, labelling, only_forbidden=True)
+    if found:
+        return found
+    total = replace(model, ceiling=math.inf).energy(labelling)
+    return [{"kind": "ceiling", "nodes": [], "labels": [], "cost": math.inf, "total": total, "ceiling": model.ceiling}]
+
+
+def _terms(model: Model, labelling: Array, only_forbidden: bool) -> list[Row]:
+    least = math.inf if only_forbidden else -math.inf
+    unary = model.unary[starts_of(model.labels)[:-1] + labelling].astype(np.float64)
+    nodes = np.flatnonzero((unary >= least) & (True if model.mask is None else model.mask)).tolist()
+    found = [_term(model, labelling, "unary", [node], unary[node]) for node in nodes]
+    costs, graph = factor_costs(model.flat, labelling), model.flat
+    for factor in np.flatnonzero(costs >= least).tolist():
+        scope = graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]].tolist()
+        found.append(_term(model, labelling, "factor", scope, costs[factor]))
+    if model.constant and model.constant >= least:
+        found.append(_term(model, labelling, "constant", [], model.constant))
+    return found
+
+
+def _term(model: Model, labelling: Array, kind: str, nodes: list[int], cost: float) -> Row:
+    labels = [model.label_name(node, int(labelling[node])) for node in nodes]
+    return {"kind": kind, "nodes": [model.node_name(node) for node in nodes], "labels": labels, "cost": float(cost)}

@@ -1,0 +1,1 @@
+"""What a command does with one problem: read it, run on it, and render what came out."""

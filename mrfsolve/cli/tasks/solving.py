@@ -1,0 +1,173 @@
+"""What `solve` and `compare` do with one problem."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from mrfsolve.cli import rows
+from mrfsolve.cli.problems import Problem
+from mrfsolve.cli.style import Style
+from mrfsolve.cli.tasks.task import Outcome, Task, Watcher
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.formats import results
+from mrfsolve.formats.evidence import read_query
+from mrfsolve.formats.labellings import read_labelling
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.result import Interrupted, Result
+from mrfsolve.solvers.run import Progress
+from mrfsolve.solvers.solving import solve
+
+SECONDS_TO_WRITE_A_LABEL = 1.5e-7  # its two interval ends, in JSON
+STATUSES_BEST_FIRST = ("optimal", "infeasible", "feasible", "unknown", "skipped", "error")
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SolveTask(Task):
+    is_query: bool = False
+    certificate: str | None = None
+    plot: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        return self.style.suffix if self.style.format != "uai" else ".MMAP" if self.is_query else ".MPE"
+
+    def header(self) -> bytes:
+        if self.style.format == "csv":
+            return results.csv_lines([rows.PER_LABEL_COLUMNS if self.style.per_label else rows.CSV_COLUMNS])
+        return self.line_header(self.style) if self.style.is_lines else b""
+
+    def line_header(self, style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line_header
+
+        return line_header(style, "energy", "bound")
+
+    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line
+
+        return line(problem, status, figures, style, is_bound=True)
+
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        try:
+            result = self._solver_for(problem, watch)(self.options["solver"])
+        except SolverDeclined as declined:
+            raise SolverDeclined(f"{problem.name}: {declined}") from None
+        figures = result.energy, result.lower_bound, result.seconds + result.read_seconds
+        if self.style.is_lines:
+            text = self.line(problem.name, result.status, figures, self.style)
+        else:
+            text = self._render(problem.name, result)
+        traces, files = {result.requested_solver: _trace_of(result)}, self._files(problem.name, result)
+        return Outcome(result.status, text, figures, "", result.stopped_by == "interrupt", traces, files)
+
+    def failure_text(self, problem: Problem, message: str) -> bytes:
+        if self.style.format == "table":
+            return self.line(problem.name, "error", (), self.style)
+        return self._render_row(rows.failure_row(problem.name, "error", message, {"solver": None, **self.options}))
+
+    def _solver_for(self, problem: Problem, watch: Watcher) -> Callable[[str], Result]:
+        """Reads the problem. Returns a function from a solver's name to its Result."""
+        model = problem.read()
+        start = None if problem.start is None else read_labelling(problem.start, model, True, problem.files)
+        query = None if problem.query is None else read_query(problem.files.open(problem.query), model)
+        options = self.options | {"time_limit": self._time_to_solve(model), "certificate": bool(self.certificate)}
+        options.pop("solver", None)
+
+        def solve_by(solver: str) -> Result:
+            watch(solver, None)
+            try:
+                return solve(model, solver, start=start, query=query, on_progress=partial(watch, solver), **options)
+            except Interrupted as interruption:
+                return interruption.result
+
+        return solve_by
+
+    def _time_to_solve(self, model: Model) -> float:
+        """The limit covers the whole problem, so writing every label's interval must fit in it too."""
+        limit = self.options["time_limit"]
+        if self.options["min_marginals"] == "none" or not (self.style.format == "json" or self.style.per_label):
+            return limit
+        return limit - min(limit / 2, SECONDS_TO_WRITE_A_LABEL * len(model.unary))
+
+    def _render(self, problem: str, result: Result, **changes: Any) -> bytes:
+        if self.style.per_label:
+            return results.csv_lines(rows.per_label_rows(problem, result))
+        if self.style.format == "table":
+            from mrfsolve.cli.rendering.answer import full_answer
+
+            return full_answer(problem, result, self.style)
+        row = (rows.full_row if self.style.format == "json" else rows.summary_row)(problem, result)
+        return self._render_row(row | changes)
+
+    def _render_row(self, row: Row) -> bytes:
+        if self.style.format == "json":
+            return results.json_line(row)
+        if self.style.format == "uai":
+            return (results.uai_query_labels if self.is_query else results.uai_labelling)(row["labelling"])
+        return b"" if self.style.per_label else results.csv_lines([[row[column] for column in rows.CSV_COLUMNS]])
+
+    def _files(self, problem: str, result: Result) -> dict[str, bytes]:
+        files = {}
+        if self.certificate and result.certificate:
+            from mrfsolve.formats.certificates import certificate_bytes
+
+            files[self.certificate] = certificate_bytes(result.certificate)
+        if self.plot:
+            from mrfsolve.cli.rendering.plots import labelling_plot
+
+            files[self.plot] = labelling_plot(problem, result, self.plot)
+        return files
+
+
+@dataclass(frozen=True)
+class CompareTask(SolveTask):
+    solvers: tuple[str, ...] = ()
+
+    @property
+    def suffix(self) -> str:
+        return f".compare{self.style.suffix}"
+
+    def header(self) -> bytes:
+        return b"" if self.style.format == "table" else super().header()
+
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        solve_by, summaries = self._solver_for(problem, watch), []
+        outcome = Outcome("skipped", b"")
+        for solver in self.solvers:
+            summaries.append(self._add_solver(outcome, problem.name, solver, solve_by))
+            if outcome.interrupted:
+                break
+        outcome.status = min((row["status"] for row in summaries), key=STATUSES_BEST_FIRST.index)
+        if outcome.status == "skipped":
+            outcome.complaint = f"{problem.name}: none of these solvers applies"
+        else:
+            energies, bounds, seconds = (
+                [row[key] for row in summaries] for key in ("energy", "lower_bound", "seconds")
+            )
+            outcome.figures = min(energies), max(bounds), sum(seconds)
+        if self.style.format == "table":
+            from mrfsolve.cli.rendering.comparison import comparison
+
+            outcome.text = comparison(problem.name, summaries, self.style)
+        return outcome
+
+    def _add_solver(self, outcome: Outcome, problem: str, solver: str, solve_by: Callable[[str], Result]) -> Row:
+        """Returns the solver's summary. Its Result is let go here, so that the next solver has the memory."""
+        is_table = self.style.format == "table"
+        try:
+            result = solve_by(solver)
+        except (SolverDeclined, MemoryError) as declined:
+            reason = "it ran out of memory" if isinstance(declined, MemoryError) else str(declined).partition(": ")[2]
+            row = rows.failure_row(problem, "skipped", reason, self.options | {"solver": solver})
+            outcome.text += b"" if is_table else self._render_row(row)
+            return row
+        outcome.text += b"" if is_table else self._render(problem, result, solver=solver, chosen_solver=result.solver)
+        outcome.traces[solver], outcome.interrupted = _trace_of(result), result.stopped_by == "interrupt"
+        return rows.summary_row(problem, result) | {"solver": solver}
+
+
+def _trace_of(result: Result) -> list[Progress]:
+    """It goes on to the moment when the solver stopped."""
+    return [*result.trace, Progress(result.seconds, result.energy, result.lower_bound)]

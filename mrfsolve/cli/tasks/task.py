@@ -1,0 +1,72 @@
+"""What all tasks share. A task and its outcome are plain data, since another process or machine may do the work."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from mrfsolve.cli.problems import Problem
+from mrfsolve.cli.style import Style
+from mrfsolve.errors import MrfError
+from mrfsolve.solvers.run import Progress
+
+# Told what is being done, and each improvement that it brings.
+Watcher = Callable[[str, Progress | None], None]
+
+
+@dataclass
+class Outcome:
+    status: str
+    text: bytes  # in the style asked for, without any header
+    figures: tuple[float, ...] = ()  # for the problem's one line: two values and the seconds
+    complaint: str = ""  # for standard error
+    interrupted: bool = False
+    traces: dict[str, list[Progress]] = field(default_factory=dict)  # by solver
+    files: dict[str, bytes] = field(default_factory=dict)  # to be saved, by path
+
+
+Job = tuple[int, Problem]  # with its number in the batch
+Outcomes = Generator[tuple[int, Outcome], None, None]  # by that number, as they come
+
+
+@dataclass(frozen=True)
+class Task:
+    options: dict[str, Any]
+    style: Style
+
+    def run(self, problem: Problem, watch: Watcher = lambda *_: None) -> Outcome:
+        try:
+            watch("reading", None)
+            return self.answer(problem, watch)
+        except MrfError as error:
+            return self.failure(problem, str(error))
+        except MemoryError:
+            return self.failure(problem, f"{problem.name}: out of memory")
+
+    def failure(self, problem: Problem, message: str) -> Outcome:
+        return Outcome("error", self.failure_text(problem, message) if self.style.brief else b"", complaint=message)
+
+    def with_share(self, cores: int, memory: int) -> Self:
+        """For one of several problems at once, with these resources unless the user set others."""
+        share = {"threads": max(1, cores), "memory_limit": memory // 2}
+        return replace(self, options=self.options | {key: share[key] for key in share if self.options[key] is None})
+
+    @property
+    def suffix(self) -> str:
+        """Of a result's file in an output folder."""
+        raise NotImplementedError
+
+    def header(self) -> bytes:
+        raise NotImplementedError
+
+    def answer(self, problem: Problem, watch: Watcher) -> Outcome:
+        raise NotImplementedError
+
+    def failure_text(self, problem: Problem, message: str) -> bytes:
+        """A batch's row for a problem that was not solved."""
+        raise NotImplementedError
+
+    def line_header(self, style: Style) -> bytes:
+        raise NotImplementedError
+
+    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Energies for pictures: stereo, segmentation, denoising, and finding an object by its parts."""

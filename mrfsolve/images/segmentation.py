@@ -1,0 +1,104 @@
+"""Segmentation from a box or from scribbles, as in Rother, Kolmogorov and Blake's GrabCut.
+
+Each label has a colour model, and neighbours pay for differing unless the picture has an edge between them.
+Solving and learning the colour models take turns.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.images.colours import colour_costs
+from mrfsolve.images.smoothing import as_pixels, check_room
+from mrfsolve.kernels import Array
+from mrfsolve.model.arrays import whole_numbers
+from mrfsolve.model.lattice import overlap
+from mrfsolve.model.model import Model
+from mrfsolve.solvers.solving import solve
+
+OFFSETS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
+UNITS_PER_NAT = 10  # costs are whole numbers, which cut fastest and prove exactly
+LARGEST_COST = 50  # in nats; a colour that a label has never seen should not outweigh all else
+SETTLED = 1e-3  # learning ends once a round changes less than this share of the pixels
+
+
+def segmentation_model(
+    picture: ArrayLike,
+    box: Sequence[int] | None = None,
+    scribbles: ArrayLike | None = None,
+    smoothness: float = 25,
+    rounds: int = 5,
+    labelling_of: Callable[[Model], Array | None] = lambda model: (
+        solve(model, min_marginals="none", gap=1e-3).labelling
+    ),
+) -> Model:
+    """The energy with the colour models of the last round. `labelling_of` solves those of the earlier ones.
+
+    `box` is (left, top, right, bottom), the last two just outside it; whatever is outside has label 0, and label 1
+    is the object. `scribbles` (H, W) gives some pixels their labels, and has -1 elsewhere.
+    """
+    pixels = as_pixels(picture, "the picture")
+    seeds, guess = _seeds_and_guess(pixels.shape[:2], box, scribbles)
+    labels = int(guess.max()) + 1
+    check_room(seeds.size * (12 + labels), "use a smaller picture")
+    if not 0 <= smoothness < np.inf:
+        raise InputError(f"the smoothness must be finite and not negative, not {smoothness}")
+    weights, colours = _contrast_weights(pixels, smoothness), pixels.reshape(seeds.size, -1)
+    distinct, colour_of = _distinct(colours)
+    is_barred = (seeds[..., None] >= 0) & (seeds[..., None] != np.arange(labels))
+
+    def model_for(examples: Array) -> Model:
+        costs = np.stack([colour_costs(colours[examples.reshape(-1) == label], distinct) for label in range(labels)], 1)
+        costs = np.rint(UNITS_PER_NAT * np.minimum(costs - costs.min(axis=1, keepdims=True), LARGEST_COST))
+        unary = costs.astype(np.float32)[colour_of].reshape(is_barred.shape)
+        unary[is_barred] = np.inf
+        return Model.from_lattice(unary, 1 - np.eye(labels), OFFSETS, weights)
+
+    model = model_for(guess)
+    for _ in range(rounds - 1):
+        found = labelling_of(model)
+        if found is None or np.mean(found != guess) < SETTLED or len(np.unique(found)) < labels:
+            break
+        model = model_for(guess := found)
+    return model
+
+
+def _seeds_and_guess(
+    shape: tuple[int, ...], box: Sequence[int] | None, scribbles: ArrayLike | None
+) -> tuple[Array, Array]:
+    """The labels that are certain, and those that the first colour models are learnt from."""
+    seeds = np.full(shape, -1) if scribbles is None else whole_numbers(scribbles, "scribbles").copy()
+    if seeds.shape != shape:
+        raise InputError(f"the scribbles have shape {seeds.shape}, but the picture has {shape}")
+    guess = seeds
+    if box is not None:
+        left, top, right, bottom = box
+        if not (0 <= left < right <= shape[1] and 0 <= top < bottom <= shape[0]):
+            raise InputError(f"the box must be LEFT,TOP,RIGHT,BOTTOM within the picture's {shape[1]}x{shape[0]} pixels")
+        inside = np.zeros(shape, bool)
+        inside[top:bottom, left:right] = True
+        seeds[~inside & (seeds < 0)] = 0
+        guess = np.where(seeds < 0, 1, seeds)
+    used = np.unique(guess[guess >= 0])
+    if len(used) < 2 or used[-1] >= len(used) or seeds.min() < -1:
+        raise InputError("it needs a box that leaves some background outside, or scribbles for labels 0, 1 and so on")
+    return seeds, guess
+
+
+def _distinct(colours: Array) -> tuple[Array, Array]:
+    """A photograph has far fewer colours than pixels."""
+    codes = np.ravel_multi_index(tuple(colours.T), (256,) * colours.shape[1])
+    codes, colour_of = np.unique(codes, return_inverse=True)
+    return np.stack(np.unravel_index(codes, (256,) * colours.shape[1]), axis=1), colour_of
+
+
+def _contrast_weights(pixels: Array, smoothness: float) -> Array:
+    shape = pixels.shape[:2]
+    steps = np.zeros((len(OFFSETS), *shape), np.float32)
+    for link, offset in enumerate(OFFSETS):
+        difference = pixels[overlap(shape, offset)] - pixels[overlap(shape, -offset)]
+        steps[link][overlap(shape, offset)] = np.einsum("...c,...c", difference, difference)
+    likeness = np.exp(-steps / (2 * steps.mean() or 1))
+    return np.rint(UNITS_PER_NAT * smoothness * likeness / np.hypot(*OFFSETS.T)[:, None, None]).astype(np.int32)

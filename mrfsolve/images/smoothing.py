@@ -1,0 +1,39 @@
+"""What the energies for pictures share: checked pixels, and the cost of a step between neighbours."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import Array
+from mrfsolve.model.arrays import numbers
+from mrfsolve.resources import available_memory, format_size
+
+BYTES_PER_LABEL = 16  # its cost, its messages and the moves
+
+
+def as_pixels(picture: ArrayLike, name: str) -> Array:
+    """(H, W, C) int32, from 0 to 255."""
+    pixels = numbers(picture, name)
+    if pixels.ndim not in (2, 3) or pixels.size == 0:
+        raise InputError(f"{name} has shape {pixels.shape}, but a picture is (height, width) or has channels too")
+    if pixels.dtype.kind == "f" or pixels.min() < 0 or pixels.max() > 255:
+        raise InputError(f"{name} must hold whole numbers from 0 to 255")
+    return np.ascontiguousarray(np.atleast_3d(pixels), np.int32)
+
+
+def check_room(labels: int, remedy: str) -> None:
+    if (needed := BYTES_PER_LABEL * labels) > (available := available_memory()):
+        raise InputError(
+            f"it would need {format_size(needed)} of memory, and {format_size(available)} is free; {remedy}"
+        )
+
+
+def squared_steps(pixels: Array, axis: int) -> Array:
+    return np.square(np.diff(pixels, axis=axis)).sum(axis=-1)
+
+
+def step_costs(values: Array, smoothness: float, exponent: float, cap: float) -> Array:
+    """(L, L) smoothness * min(|difference| ** exponent, cap), between labels that stand for these values."""
+    if not (0 <= smoothness < np.inf and 0 < exponent < np.inf and cap >= 0):
+        raise InputError("the smoothness must be finite, the exponent positive, and neither they nor the cap negative")
+    return smoothness * np.minimum(np.abs(np.subtract.outer(values, values)).astype(float) ** exponent, cap)

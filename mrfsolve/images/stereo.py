@@ -1,0 +1,95 @@
+"""Stereo matching on a rectified pair: left pixel (x, y) at disparity d meets right pixel (x - d, y)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfsolve.errors import InputError
+from mrfsolve.images.smoothing import as_pixels, check_room, squared_steps, step_costs
+from mrfsolve.kernels import Array, kernel, sized_for, step
+from mrfsolve.kernels.arithmetic import fill
+from mrfsolve.model.model import Model
+
+
+class _Spans(NamedTuple):
+    """(H, C, W) each pixel's value, and the range that it covers out to half a pixel on each side."""
+
+    values: Array
+    lowest: Array
+    highest: Array
+
+
+def stereo_model(
+    left: ArrayLike,
+    right: ArrayLike,
+    disparities: int | None = None,
+    smoothness: float = 12,
+    exponent: float = 1,
+    truncate: float = 3,
+    data_cap: int = 36,
+    squared: bool = False,
+    edge_threshold: float = 8,
+    edge_weight: float = 2,
+) -> Model:
+    """A match costs Birchfield and Tomasi's dissimilarity, over three channels. By default, an eighth of the width
+    is searched. Where the left picture's step is below `edge_threshold` a channel, an edge has `edge_weight`."""
+    views = [as_pixels(left, "left"), as_pixels(right, "right")]
+    (height, width), other = views[0].shape[:2], views[1].shape[:2]
+    if (height, width) != other:
+        raise InputError(f"the left picture is {width}x{height}, but the right is {other[1]}x{other[0]}")
+    views = [
+        np.broadcast_to(view[..., :3] if view.shape[2] > 2 else view[..., :1], (height, width, 3)) for view in views
+    ]
+    labels = min(width, 16 * -(-width // 128)) if disparities is None else disparities
+    if not (1 <= labels <= width and 0 <= data_cap < 2**31):
+        raise InputError(f"there must be 1 to {width} disparities, and the data cap must be from 0 to {2**31 - 1}")
+    check_room(height * width * labels, "use smaller pictures, or fewer disparities")
+    unary = np.empty((height, width, labels), np.int32)
+    with sized_for(10 * unary.size):
+        _match(_spans_of(views[0]), _spans_of(views[1][:, ::-1]), squared, int(data_cap), unary)
+    horizontal, vertical = (
+        np.where(squared_steps(views[0], axis) < 3 * edge_threshold**2, edge_weight, 1).astype(np.float32)
+        for axis in (1, 0)
+    )
+    return Model.from_grid(unary, step_costs(np.arange(labels), smoothness, exponent, truncate), horizontal, vertical)
+
+
+def _spans_of(pixels: Array) -> _Spans:
+    values = np.ascontiguousarray(pixels.transpose(0, 2, 1))
+    padded = np.pad(values, ((0, 0), (0, 0), (1, 1)), "edge")
+    around = [(values + padded[..., :-2]) // 2, values, (values + padded[..., 2:]) // 2]
+    return _Spans(values, np.min(around, axis=0), np.max(around, axis=0))
+
+
+@kernel
+def _match(left: _Spans, mirrored: _Spans, squared: bool, cap: int, unary: Array) -> None:
+    """The right picture is mirrored, so that rising disparities lie side by side in it."""
+    height, width, labels = unary.shape
+    for y in range(height):
+        for x in range(width):
+            costs = unary[y, x, : min(labels, x + 1)]
+            fill(unary[y, x], cap)
+            fill(costs, 0)
+            for channel in range(3):
+                _add_dissimilarities(left, mirrored, y, channel, x, squared, costs)
+            for disparity in range(len(costs)):
+                costs[disparity] = min(costs[disparity], cap)
+
+
+@step
+def _add_dissimilarities(
+    left: _Spans, mirrored: _Spans, y: int, channel: int, x: int, squared: bool, costs: Array
+) -> None:
+    value, low, high = left.values[y, channel, x], left.lowest[y, channel, x], left.highest[y, channel, x]
+    first = left.values.shape[2] - 1 - x
+    others, lows, highs = (
+        mirrored.values[y, channel, first:],
+        mirrored.lowest[y, channel, first:],
+        mirrored.highest[y, channel, first:],
+    )
+    for disparity in range(len(costs)):
+        to_right = max(value - highs[disparity], lows[disparity] - value)
+        to_left = max(others[disparity] - high, low - others[disparity])
+        distance = max(0, min(to_right, to_left))
+        costs[disparity] += distance * distance if squared else distance

@@ -1,0 +1,118 @@
+"""Cycles: how loopy belief propagation counts costs twice, and how fixing a cutset's labels cures that."""
+
+import itertools
+from collections.abc import Sequence
+
+import networkx
+import numpy as np
+
+from mrfsolve.errors import InputError
+from mrfsolve.kernels import Array
+from mrfsolve.lessons.messages import RULE, Reparameterized
+from mrfsolve.lessons.page import Cell, Grid, Grids, Heading, Page, shown
+from mrfsolve.lessons.subject import Subject
+from mrfsolve.lessons.tree import forward_pass, walk_from
+from mrfsolve.model.factors import slots_of
+from mrfsolve.model.structure import cycle_counts, traverse
+from mrfsolve.solvers.messages.cutset import find_cutset
+from mrfsolve.solvers.solving import solve
+
+SWEEPS = 3
+SHOWN_CASES, MOST_CASES = 3, 1024
+
+
+def has_cycles(subject: Subject) -> bool:
+    return bool(cycle_counts(subject.model.flat, traverse(subject.model.flat)).any())
+
+
+def loopy_lesson(subject: Subject, roots: Sequence[int], cutset: Sequence[int]) -> Page:
+    slots = _shortest_cycle(subject, roots)
+    nodes, costs = subject.model.flat.scope[slots].tolist(), Reparameterized(subject)
+    start = subject.names[nodes[-1]]
+    yield Heading(f"Once round the cycle {subject.listed([nodes[-1], *nodes], ' - ')}")
+    yield RULE
+    for slot in slots:
+        yield from costs.shown_sending(slot)
+    yield (
+        f"The message that left {start} has come back to it, so {start} now holds its own costs twice. "
+        f"Nothing made {start} take the same label at both ends, either. These are not min-marginals."
+    )
+    yield from _sweeps(subject)
+    yield from cutset_lesson(subject, roots, cutset)
+
+
+def _shortest_cycle(subject: Subject, roots: Sequence[int]) -> list[int]:
+    """The slots that receive a message as it goes round, through a root if one is on a cycle."""
+    graph, links = subject.model.flat, networkx.Graph()
+    for slot, (factor, node) in enumerate(zip(graph.factor_of.tolist(), graph.scope.tolist(), strict=True)):
+        links.add_edge(node, -1 - factor, slot=slot)
+    cycles = []
+    for node, factor in zip(graph.scope.tolist(), (-1 - graph.factor_of).tolist(), strict=True):
+        rest = networkx.restricted_view(links, [], [(node, factor)])
+        if networkx.has_path(rest, factor, node):
+            cycles.append((node not in roots, len(path := networkx.shortest_path(rest, factor, node)), node, path))
+    path = min(cycles, key=lambda cycle: cycle[:3])[3]
+    return [links.edges[pair]["slot"] for pair in zip(path[::2], path[1::2], strict=True)]
+
+
+def _sweeps(subject: Subject) -> Page:
+    costs, nodes = Reparameterized(subject), range(len(subject.names))
+    yield Heading("Loopy belief propagation")
+    yield (
+        "From the start again, each node in turn takes a message from every table it is in; "
+        "the sweeps go forward and backward. Unnormalised, the beliefs grow as costs are counted again and again."
+    )
+    grids = []
+    for sweep in range(1, SWEEPS + 1):
+        for node in nodes if sweep % 2 else reversed(nodes):
+            for slot in slots_of(subject.model.flat, node):
+                costs.send(slot)
+        grid = subject.node_grid(costs.unaries, f"after sweep {sweep}")
+        rows = [[*row, f"{count}x"] for row, count in zip(grid.rows, costs.counts.diagonal(), strict=True)]
+        grids.append(Grid([*grid.headings, "own"], rows, grid.title))
+    yield Grids(grids)
+    result = solve(subject.model, "loopy-bp")
+    yield (
+        "The last column says how often a node's belief counts its own costs. The solver also normalises and damps "
+        f"its messages; they {'settle' if result.converged else 'still change'} after {result.iterations} sweeps."
+    )
+    yield from subject.answer(result)
+
+
+def cutset_lesson(subject: Subject, roots: Sequence[int], cutset: Sequence[int]) -> Page:
+    model = subject.model
+    cutset = list(cutset) or np.flatnonzero(find_cutset(model.flat)).tolist()
+    if has_cycles(subject.given(_labels_at(subject, cutset, [0] * len(cutset)))):
+        raise InputError(f"--cutset: fixing {subject.listed(cutset)} still leaves a cycle")
+    yield Heading(f"The cure: fix {subject.listed(cutset)}")
+    count = int(model.labels[cutset].prod(dtype=float))
+    yield (
+        "Once those labels are fixed, their tables become costs of their neighbours, and a forest is left, "
+        f"on which messages are exact. The price is one solve for each of the {count:,} ways to fix them."
+    )
+    if count > MOST_CASES:
+        yield f"That is more than the {MOST_CASES} that a lesson lists."
+        return
+    rows: list[list[Cell]] = []
+    for number, labels in enumerate(itertools.product(*map(range, model.labels[cutset]))):
+        rest, case = subject.given(_labels_at(subject, cutset, labels)), subject.assignment(cutset, labels)
+        result = solve(rest.model, "tree")
+        if number < (count if count <= SHOWN_CASES else 1):
+            own_roots = [rest.names.index(subject.names[root]) for root in roots if root not in cutset]
+            yield Heading(f"With {case}")
+            yield from rest.costs()
+            yield from forward_pass(Reparameterized(rest), walk_from(rest, own_roots))
+            yield f"So the least energy with {case} is {shown(result.energy)}."
+        others = "" if result.labelling is None else rest.assignment(range(len(rest.names)), result.labelling)
+        rows.append([case, others, result.energy])
+    yield Heading("All the cases")
+    result = solve(model, "cutset")
+    yield Grid(["fixed", "best of the rest", "energy"], rows)
+    yield subject.node_grid(subject.min_marginals(result), "min-marginals, the least over the cases")
+    yield from subject.answer(result)
+
+
+def _labels_at(subject: Subject, nodes: list[int], labels: Sequence[int]) -> Array:
+    fixed = np.full(len(subject.names), -1)
+    fixed[nodes] = labels
+    return fixed

@@ -1,0 +1,75 @@
+"""Choosing the lesson for a model and a solver."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mrfsolve.errors import InputError, SolverDeclined
+from mrfsolve.lessons.cliques import clique_lesson
+from mrfsolve.lessons.cycles import cutset_lesson, has_cycles, loopy_lesson
+from mrfsolve.lessons.enumeration import enumeration_lesson
+from mrfsolve.lessons.flow import flow_lesson
+from mrfsolve.lessons.page import Heading, Page
+from mrfsolve.lessons.relaxation import relaxation_lesson
+from mrfsolve.lessons.subject import Subject
+from mrfsolve.lessons.tree import tree_lesson
+from mrfsolve.model.factors import table_sizes
+from mrfsolve.model.model import Model
+
+MOST_NODES, MOST_LABELS, MOST_ENTRIES = 64, 12, 5000
+
+
+def explain(model: Model, solver: str, root: Sequence[str], order: Sequence[str], cutset: Sequence[str]) -> Page:
+    """With `auto`, the choices that are given pick the lesson; with none, a forest gets `tree`."""
+    if model.node_count > MOST_NODES or model.labels.max(initial=0) > MOST_LABELS or _entries(model) > MOST_ENTRIES:
+        raise SolverDeclined(
+            f"a lesson needs a small model: at most {MOST_NODES} nodes of {MOST_LABELS} labels, "
+            f"and {MOST_ENTRIES} table entries"
+        )
+    whole = Subject.of(model)
+    fixed = whole.fixed_labels()
+    free = whole.given(fixed)
+    if solver == "auto":
+        solver = "cutset" if cutset else "junction-tree" if order or (has_cycles(free) and not root) else "tree"
+        solver = "loopy-bp" if solver == "tree" and has_cycles(free) else solver
+    subject = whole if solver in ("junction-tree", "exhaustive") else free
+    roots, ordered, cut = (_nodes(subject, whole, names) for names in (root, order, cutset))
+
+    yield Heading("The model")
+    if subject is free and (nodes := np.flatnonzero(fixed >= 0)).size:
+        yield f"It is given that {whole.assignment(nodes, fixed[nodes])}, so the tables keep only those entries."
+    yield from subject.costs()
+    if not subject.names:
+        yield "No node is left to label."
+    elif solver in ("loopy-bp", "cutset") and not has_cycles(subject) and not cut:
+        yield "It has no cycles, so belief propagation is exact."
+        yield from tree_lesson(subject, roots)
+    else:
+        yield from {
+            "tree": lambda: tree_lesson(subject, roots),
+            "loopy-bp": lambda: (loopy_lesson if has_cycles(subject) else cutset_lesson)(subject, roots, cut),
+            "cutset": lambda: cutset_lesson(subject, roots, cut),
+            "exhaustive": lambda: enumeration_lesson(subject),
+            "junction-tree": lambda: clique_lesson(subject, ordered),
+            "lp": lambda: relaxation_lesson(subject),
+            "graph-cut": lambda: flow_lesson(subject),
+        }[solver]()
+
+
+def _entries(model: Model) -> float:
+    return float(table_sizes(model.flat).sum())
+
+
+def _nodes(subject: Subject, whole: Subject, names: Sequence[str]) -> list[int]:
+    """Nodes without names are x0, x1 and so on, and may be given by number."""
+    found = []
+    for typed in names:
+        name = typed if typed in whole.names else f"x{typed}"
+        if name not in whole.names:
+            raise InputError(f"there is no node {typed!r}; the nodes are {', '.join(whole.names)}")
+        if name not in subject.names:
+            raise InputError(f"node {name} has only one label left, so it takes no part")
+        if subject.names.index(name) in found:
+            raise InputError(f"node {name} is listed twice")
+        found.append(subject.names.index(name))
+    return found

@@ -1,0 +1,108 @@
+"""A binary submodular model as a flow network, with its maximum flow and its minimum cut."""
+
+from typing import NamedTuple
+
+import networkx
+import numpy as np
+
+from mrfsolve.errors import SolverDeclined
+from mrfsolve.lessons.page import Cell, Grid, Heading, Page, shown
+from mrfsolve.lessons.subject import Subject
+from mrfsolve.model.pairs import across, arc_span, arcs_of, edge_of, leads_on
+from mrfsolve.solvers.cuts.binary import cut
+from mrfsolve.solvers.cuts.choice import Choice, add_edge, node_costs
+from mrfsolve.solvers.cuts.cutter import Cutter
+from mrfsolve.solvers.cuts.flow import Network, new_network
+from mrfsolve.solvers.cuts.submodular import find_swaps
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.solving import monitored
+
+SOURCE, SINK = -1, -2
+
+
+class _Arc(NamedTuple):
+    tail: int
+    head: int
+    capacity: int  # in the network's units
+    flow: int
+
+
+def flow_lesson(subject: Subject) -> Page:
+    model, cutters = subject.model, list[Cutter]()
+    if model.uniform_labels != 2:
+        raise SolverDeclined("the lesson on cuts needs two labels at every node")
+    arcs = arcs_of(model)
+    if (swaps := find_swaps(model, arcs)) is None:
+        raise SolverDeclined("a frustrated cycle keeps the model from being submodular")
+
+    def work(monitor: Monitor) -> None:
+        if solved := cut(monitor, arcs, swaps):
+            cutters.append(solved.cutter)
+
+    result = monitored(model, model, Options("graph-cut", time_limit=None, min_marginals="none"), work)
+    cutter, unit = cutters[0], 1 / cutters[0].units.per_cost
+    listed = _arcs(_before_any_flow(cutter.choice, cutter.network), cutter.network)
+    on_sink_side = {SINK, *np.flatnonzero(cutter.network.depth < 0).tolist()}
+    flow = unit * sum(arc.flow for arc in listed if arc.tail == SOURCE)
+    constant = cutter.cost_after(cutter.read()[1]) - flow
+    names = {**dict(enumerate(subject.names)), SOURCE: "source", SINK: "sink"}
+
+    yield Heading("The flow network")
+    yield (
+        "A cut puts each node on the source's side, for its first label, or on the sink's, for its second. "
+        "It pays for each arc from the source's side to the sink's. Every table is submodular, so its costs become "
+        f"arcs whose capacities are not negative, and a labelling's energy is its cut plus {shown(constant)}."
+    )
+    if swaps.any():
+        yield f"For that, the labels of {subject.listed(np.flatnonzero(swaps))} swap sides."
+    if np.isinf(model.unary).any() or np.isinf(model.terms.values).any():
+        yield "A forbidden cost becomes a capacity too large for the least cut to pay."
+    rows: list[list[Cell]] = [
+        [names[arc.tail], names[arc.head], unit * arc.capacity, unit * arc.flow, "cut" * is_cut]
+        for arc in listed
+        for is_cut in [arc.tail not in on_sink_side and arc.head in on_sink_side]
+    ]
+    yield Grid(["from", "to", "capacity", "flow", ""], rows)
+    yield Heading("The minimum cut")
+    sink_side = subject.listed(sorted(on_sink_side - {SINK})) or "no node"
+    yield (
+        f"The flow is {shown(flow)}, and no more gets through: the sink can still be reached from {sink_side}, and the "
+        "arcs that lead there from the other side are full. No cut is less than a flow, so that cut is the least, "
+        f"and the least energy is {shown(flow)} + {shown(constant)}."
+    )
+    yield from subject.answer(result)
+
+
+def _before_any_flow(choice: Choice, solved: Network) -> Network:
+    arcs, network = solved.arcs, new_network(solved.arcs, np.int64)
+    with np.errstate(invalid="ignore"):
+        for node in range(arcs.nodes):
+            network.excess[node] += node_costs(choice, network, node)[1]
+            first, degree = arc_span(arcs, node)
+            for arc in range(first, first + degree):
+                if leads_on(arcs, node, arc):
+                    add_edge(choice, network, node, arc, *edge_of(arcs, node, arc))
+    return network
+
+
+def _arcs(before: Network, after: Network) -> list[_Arc]:
+    """The solver also moves excess that never reaches the sink. Only the part of its flow that does is listed."""
+    inner = [
+        (node, int(across(before.arcs, node, arc)[0]), arc)
+        for node in range(before.arcs.nodes)
+        for arc in range(arc_span(before.arcs, node)[0], sum(arc_span(before.arcs, node)))
+    ]
+    flows = {(tail, head): max(0, int(before.room[arc]) - int(after.room[arc])) for tail, head, arc in inner}
+    flows |= {(SOURCE, node): int(excess) for node, excess in enumerate(before.excess) if excess > 0}
+    flows |= {(node, SINK): -int(excess) for node, excess in enumerate(before.excess) if excess < 0}
+    capacities = flows | {(tail, head): int(before.room[arc]) for tail, head, arc in inner}
+    through = _from_source_to_sink(flows)
+    ends = sorted(capacities, key=lambda pair: (pair[0] != SOURCE, pair[1] == SINK, pair))
+    return [_Arc(*pair, capacities[pair], through[pair[0]][pair[1]]) for pair in ends if capacities[pair]]
+
+
+def _from_source_to_sink(flows: dict[tuple[int, int], int]) -> dict[int, dict[int, int]]:
+    graph = networkx.DiGraph([(*pair, {"capacity": flow}) for pair, flow in flows.items()])
+    graph.add_nodes_from([SOURCE, SINK])
+    return networkx.maximum_flow(graph, SOURCE, SINK)[1]

@@ -1,0 +1,90 @@
+"""The linear program of the local polytope, and its solution, which may be fractional."""
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.lessons.page import Grids, Heading, Lines, Page, shown
+from mrfsolve.lessons.subject import Subject
+from mrfsolve.solvers.linear.lp import relax
+from mrfsolve.solvers.linear.polytope import Polytope, polytope_of
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
+from mrfsolve.solvers.solving import monitored, solve
+
+SHOWN_TERMS, SHOWN_CONSTRAINTS = 40, 30
+
+
+def relaxation_lesson(subject: Subject) -> Page:
+    model, solved = subject.model, list[tuple[Polytope, Array | None]]()
+
+    def work(monitor: Monitor) -> None:
+        solved.append((polytope_of(monitor, 1.0, 1.0), relax(monitor)))
+
+    result = monitored(model, model, Options("lp"), work)
+    polytope, columns = solved[0]
+    yield from _program(subject, polytope)
+    yield Heading("Its solution")
+    if columns is None:
+        yield "No shares meet the constraints." if result.status == "infeasible" else "HiGHS did not solve it."
+        yield from subject.answer(result)
+        return
+    yield _shares(subject, columns.round(9) + 0.0)
+    bound, fractional = shown(result.lower_bound), result.fractional_nodes
+    value = shown(model.constant + float(np.nan_to_num(_costs(subject), posinf=0) @ columns.round(9)))
+    yield f"Its value is {value}. No labelling costs less" + (f", so the bound is {bound}." if bound != value else ".")
+    if fractional is not None and len(fractional):
+        optimum = shown(solve(model, min_marginals="none").energy)
+        yield f"The shares of {subject.listed(fractional)} are fractional, and get rounded. The optimum is {optimum}."
+    else:
+        yield "Every node has all its share on one label, so the solution is a labelling, and an optimal one."
+    yield from subject.answer(result)
+
+
+def _costs(subject: Subject) -> Array:
+    """Of each column: every label, then every entry that is not forbidden."""
+    return np.concatenate([subject.model.flat.unary, *(table[table < np.inf] for table in subject.tables())])
+
+
+def _program(subject: Subject, polytope: Polytope) -> Page:
+    names = [
+        f"p({subject.assignment([node], [label])})"
+        for node, count in enumerate(subject.model.labels)
+        for label in range(count)
+    ]
+    for scope, table in zip(subject.model.scopes, subject.tables(), strict=True):
+        names += [f"p({subject.assignment(scope, labels)})" for labels in np.argwhere(table < np.inf)]
+    names = [name.replace(", ", ",") for name in names]
+    costs = _costs(subject)
+    terms = [f"{shown(cost)}*{name}" for cost, name in zip(costs, names, strict=True) if 0 < abs(cost) < np.inf]
+    yield Heading("The linear program")
+    yield (
+        "Each label and each table entry gets a share p. If every share had to be 0 or 1, this would be the problem "
+        "itself. Letting shares lie between makes it a linear program."
+    )
+    objective = " + ".join(_abridged(terms, SHOWN_TERMS)).replace("+ -", "- ")
+    yield Lines([f"minimise {objective or 0}"])
+    yield "Shares are not negative, a table's shares add up to those of each of its nodes, and a node's add up to 1:"
+    constraints = [_constraint(polytope, row, names) for row in range(len(polytope.totals))]
+    constraints += [f"{name} = 0" for name, cost in zip(names, costs, strict=True) if cost == np.inf]
+    yield Lines(_abridged(constraints, SHOWN_CONSTRAINTS))
+
+
+def _constraint(polytope: Polytope, row: int, names: list[str]) -> str:
+    entries = np.flatnonzero(polytope.rows == row)
+    columns, signs = np.searchsorted(polytope.column_start, entries, "right") - 1, polytope.coefficients[entries]
+    left, right = (" + ".join(names[column] for column in columns[signs == sign]) for sign in (1, -1))
+    return f"{left or 0} = {right or shown(polytope.totals[row])}"
+
+
+def _abridged(items: list[str], most: int) -> list[str]:
+    return items if len(items) <= most else [*items[: most - 2], f"({len(items) - most + 1} more)", items[-1]]
+
+
+def _shares(subject: Subject, columns: Array) -> Grids:
+    used = len(subject.model.unary)
+    grids = [subject.node_grid(subject.by_node(columns[:used]), "node shares")]
+    for scope, table in zip(subject.model.scopes, subject.tables(), strict=True):
+        shares, allowed = np.zeros(table.shape), table < np.inf
+        shares[allowed], used = columns[used:][: allowed.sum()], used + allowed.sum()
+        grids.append(subject.grid(scope, shares, f"p({subject.listed(scope)})"))
+    return Grids(grids)

@@ -1,0 +1,102 @@
+"""A small model with its names, as lessons talk about it."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfsolve.kernels import Array
+from mrfsolve.lessons.page import Cell, Grid, Grids, Page, shown
+from mrfsolve.model.indexing import reduce_rows
+from mrfsolve.model.model import Model
+from mrfsolve.model.observation import cheapest_labels, with_evidence_as_costs
+from mrfsolve.model.restriction import flags_for, restrict
+from mrfsolve.solvers.result import Result
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Model  # with its evidence as costs
+    names: Sequence[str]
+    label_names: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, model: Model) -> "Subject":
+        nodes = range(model.node_count)
+        names = [str(model.node_name(node)) if model.names else f"x{node}" for node in nodes]
+        labels = [[str(model.label_name(node, label)) for label in range(model.labels[node])] for node in nodes]
+        return cls(with_evidence_as_costs(model), names, labels)
+
+    def fixed_labels(self) -> Array:
+        """(N,) the label of each node that has only one left, and -1 for the others."""
+        allowed = reduce_rows(np.add, (self.model.unary < np.inf).astype(int), self.model.flat.label_start)
+        return np.where((allowed == 1) | (self.model.labels == 1), cheapest_labels(self.model), -1)
+
+    def given(self, labels: Array) -> "Subject":
+        """Without the nodes whose labels are not -1, and with the tables on the same nodes added up."""
+        part = restrict(self.model, flags_for(self.model, labels))
+        return Subject(part.model, [self.names[n] for n in part.nodes], [self.label_names[n] for n in part.nodes])
+
+    def unaries(self) -> list[Array]:
+        return self.by_node(self.model.flat.unary.copy())
+
+    def tables(self) -> list[Array]:
+        graph = self.model.flat
+        return [
+            weight * graph.terms.table(term, tuple(graph.labels[list(scope)])) + 0.0
+            for scope, term, weight in zip(self.model.scopes, graph.term, graph.weight, strict=True)
+        ]
+
+    def by_node(self, values: Array) -> list[Array]:
+        return np.split(values, self.model.flat.label_start[1:])[:-1]
+
+    def listed(self, nodes: Iterable[int], between: str = ", ") -> str:
+        return between.join(self.names[node] for node in nodes)
+
+    def assignment(self, nodes: Iterable[int], labels: Iterable[int]) -> str:
+        pairs = zip(nodes, labels, strict=True)
+        return ", ".join(f"{self.names[node]}={self.label_names[node][label]}" for node, label in pairs)
+
+    def grid(self, scope: Sequence[int], table: Array, title: str) -> Grid:
+        """The last node's labels are the columns."""
+        if len(scope) == 0:
+            return Grid(["cost"], [[float(table)]], title)
+        *others, last = scope
+        rows = itertools.product(*(self.label_names[node] for node in others))
+        cells = [[*labels, *row] for labels, row in zip(rows, table.reshape(-1, table.shape[-1]).tolist(), strict=True)]
+        columns = [f"{self.names[last]}={label}" for label in self.label_names[last]]
+        return Grid([*(self.names[node] for node in others), *columns], cells, title)
+
+    def node_grid(self, values: Sequence[Array], title: str) -> Grid:
+        """A row for each node."""
+        is_shared = len(set(map(tuple, self.label_names))) == 1
+        if is_shared:
+            rows: list[list[Cell]] = [[name, *row.tolist()] for name, row in zip(self.names, values, strict=True)]
+            return Grid(["node", *self.label_names[0]], rows, title)
+        cells = [
+            [name, "  ".join(f"{label}: {shown(value)}" for label, value in zip(labels, row, strict=True))]
+            for name, labels, row in zip(self.names, self.label_names, values, strict=True)
+        ]
+        return Grid(["node", "by label"], cells, title)
+
+    def costs(self) -> Page:
+        tables = zip(self.model.scopes, self.tables(), strict=True)
+        grids = [self.grid(scope, table, f"cost({self.listed(scope)})") for scope, table in tables]
+        if self.names:
+            yield Grids([self.node_grid(self.unaries(), "node costs"), *grids])
+        if self.model.constant:
+            yield f"Every labelling also pays {shown(self.model.constant)}."
+
+    def answer(self, result: Result) -> Page:
+        if result.labelling is None:
+            yield "Every labelling is forbidden." if result.status == "infeasible" else "No finite labelling was found."
+            return
+        labels = self.assignment(range(len(self.names)), result.labelling.reshape(-1)) or "empty"
+        kind = "The best labelling" if result.status == "optimal" else "The labelling found"
+        yield f"{kind} is {labels}, with energy {shown(result.energy)}."
+
+    def min_marginals(self, result: Result) -> list[Array]:
+        found = result.intervals(len(self.names))
+        assert found is not None
+        return self.by_node(found.upper)

@@ -1,0 +1,60 @@
+"""Messages between nodes whose labels are positions in a picture: a distance transform along each axis in turn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.kernels.arithmetic import copy_into
+from mrfsolve.model.terms import QUADRATIC, Tables, formula_profile, share_tables
+from mrfsolve.solvers.messages.pad import Pad, new_pad
+from mrfsolve.solvers.messages.terms import Term, fill_source, send, term_between
+
+
+class Spring(NamedTuple):
+    """It costs min(cap, the sum over both axes of weight * growth(second - first - offset))."""
+
+    offset: tuple[int, int]
+    weights: tuple[float, float]
+    form: int  # LINEAR or QUADRATIC
+    cap: float
+
+    def reversed(self) -> "Spring":
+        return self._replace(offset=(-self.offset[0], -self.offset[1]))
+
+    def costs_given_second(self, position: Array, shape: tuple[int, ...]) -> Array:
+        """For each position of the first node."""
+        rows, columns = (
+            weight * np.abs(at - offset - np.arange(size)) ** (2 if self.form == QUADRATIC else 1)
+            for at, offset, weight, size in zip(position, self.offset, self.weights, shape, strict=True)
+        )
+        return np.minimum(rows[:, None] + columns, self.cap)
+
+
+def planar_message(source: Array, spring: Spring) -> Array:
+    """For each position of the second node, the least over the first's of the source plus the spring."""
+    message = source
+    for axis in (1, 0):
+        message = _along_rows(message, spring.offset[axis], spring.weights[axis], spring.form).T
+    return np.minimum(message, source.min() + spring.cap, order="C")
+
+
+def _along_rows(source: Array, offset: int, weight: float, form: int) -> Array:
+    """The offset slides the source along a row that is long enough to hold both it and the target."""
+    if weight == 0:
+        return np.broadcast_to(source.min(axis=1, keepdims=True), source.shape)
+    length, side = source.shape[1], source.shape[1] + abs(offset)
+    rows = np.full((len(source), side), np.inf)
+    rows[:, max(offset, 0) :][:, :length] = source
+    profile = formula_profile(form, side, 1.0)
+    terms = share_tables(Tables(profile, np.array([0, len(profile)]), np.array([-side])), np.zeros(1, np.int64))[0]
+    with sized_for(50 * rows.size):
+        _transform_rows(term_between(terms, 0, side, side), weight, new_pad(side, terms), rows)
+    return rows[:, max(-offset, 0) :][:, :length]
+
+
+@kernel
+def _transform_rows(term: Term, weight: float, pad: Pad, rows: Array) -> None:
+    for row in range(len(rows)):
+        send(term, weight, False, pad, fill_source(pad, rows[row]))
+        copy_into(rows[row], pad.target[: term.rows])
