@@ -1,8 +1,8 @@
 """What the `image` commands do: build an energy from pictures, solve it, and draw the labelling."""
 
-import dataclasses
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -39,10 +39,11 @@ def stereo(left: str, right: str, options: dict[str, Any]) -> int:
     views = read_picture(DISK.open(left)), read_picture(DISK.open(right))
     settings = job.given("disparities smoothness exponent truncate data_cap squared edge_threshold edge_weight")
 
-    def draw(disparities: Array, labels: int) -> Array:
-        scale = max(1, 255 // max(1, labels - 1)) if options["scale"] is None else options["scale"]
+    def draw(disparities: Array) -> Array:
+        scale = max(1, 255 // max(1, int(disparities.max()))) if options["scale"] is None else options["scale"]
+        job.remarks["scale"] = scale
         greys = np.rint(scale * disparities).clip(0, 2**16 - 1)
-        return greys.astype(np.uint8 if scale * (labels - 1) < 256 else np.uint16)
+        return greys.astype(np.uint8 if greys.max() < 256 else np.uint16)
 
     return job.run(partial(stereo_model, *views, **settings), draw, tolerance=1)
 
@@ -59,8 +60,8 @@ def segment(image: str, options: dict[str, Any]) -> int:
         else:
             palette = colours
     settings = job.given("box smoothness rounds")
-    build = partial(segmentation_model, picture, scribbles=scribbles, labelling_of=job.labelling_of, **settings)
-    return job.run(build, lambda labelling, _: palette[labelling], tolerance=0)
+    build = partial(segmentation_model, picture, scribbles=scribbles, solve_with=job.solve, **settings)
+    return job.run(build, lambda labelling: palette[labelling], tolerance=0)
 
 
 def _as_object_and_background(scribbles: Array, colours: Array) -> Array:
@@ -74,7 +75,7 @@ def denoise(image: str, options: dict[str, Any]) -> int:
     picture, mask = read_picture(DISK.open(image)), options["mask"] and read_mask(DISK.open(options["mask"]))
     build = partial(denoising_model, picture, mask, **job.given("smoothness exponent truncate levels"))
     greys = intensities(options["levels"]).astype(np.uint8)
-    return job.run(build, lambda labelling, _: greys[labelling], TOLERATED_GREYS * options["levels"] // 256)
+    return job.run(build, lambda labelling: greys[labelling], TOLERATED_GREYS * options["levels"] // 256)
 
 
 class _Job:
@@ -92,15 +93,19 @@ class _Job:
         if options["save_model"]:
             format_to_write(options["save_model"])
         self._live = LiveProgress(1)
+        self.remarks: dict[str, Any] = {}  # for the report
 
     def given(self, names: str) -> dict[str, Any]:
         return {name: self._options[name] for name in names.split() if self._options[name] is not None}
 
-    def labelling_of(self, model: Model) -> Array | None:
-        """For a round of learning, which may take a third of the time that is left."""
-        return self._solve(model, "none", share=1 / 3).labelling
+    def solve(self, model: Model, solver: str, min_marginals: str) -> Result:
+        """All that came before counts against the time limit."""
+        options = {name: self._options[name] for name in Options.__dataclass_fields__ if name in self._options}
+        options |= {"solver": solver, "min_marginals": min_marginals}
+        model = replace(model, read_seconds=work_seconds() - self._started)
+        return solve(model, on_progress=partial(self._live.show, 0, self._name, solver), **options)
 
-    def run(self, build: Callable[[], Model], draw: Callable[[Array, int], Array], tolerance: int) -> int:
+    def run(self, build: Callable[[], Model], draw: Callable[[Array], Array], tolerance: int) -> int:
         """Returns the exit status."""
         outputs = self._outputs
         with self._live:
@@ -114,8 +119,8 @@ class _Job:
             else:
                 result = self._final_result(model)
             if result.labelling is not None:
-                save(outputs["output"], png_bytes(draw(result.labelling, result.model.uniform_labels)))
-            if result.labelling is not None and outputs["confidence"] and result.min_marginals:
+                save(outputs["output"], png_bytes(draw(result.labelling)))
+            if result.labelling is not None and outputs["confidence"]:
                 sureness = np.atleast_3d(confidence_map(result, tolerance)).min(axis=2)
                 save(outputs["confidence"], png_bytes(np.rint(255 * sureness).astype(np.uint8)))
             if outputs["save_model"]:
@@ -126,27 +131,17 @@ class _Job:
     def _final_result(self, model: Model) -> Result:
         mode = "none" if not self._outputs["confidence"] else "exact" if model.uniform_labels == 2 else "auto"
         try:
-            return self._solve(dataclasses.replace(model, read_seconds=work_seconds() - self._started), mode)
+            return self.solve(model, self._options["solver"], mode)
         except Interrupted as interruption:
             return interruption.result
-
-    def _solve(self, model: Model, min_marginals: str, share: float = 1.0) -> Result:
-        options = {
-            field.name: self._options[field.name]
-            for field in dataclasses.fields(Options)
-            if field.name in self._options
-        }
-        if share < 1:
-            options["time_limit"] = max(0.0, share * (options["time_limit"] - work_seconds() + self._started))
-        watch = partial(self._live.show, 0, self._name, options["solver"])
-        return solve(model, min_marginals=min_marginals, on_progress=watch, **options)
 
     def _report(self, result: Result) -> bytes:
         written = {name: path for name, path in self._outputs.items() if path and os.path.exists(path)}
         if self._options["format"] == "json":
             row = rows.summary_row(self._name, result)
             del row["labelling"]
-            return json_line(row | written)
+            return json_line(row | self.remarks | written)
         model = f"{' x '.join(map(str, result.model.shape))} nodes with {result.model.uniform_labels} labels"
-        facts = [("model", model), *facts_of(result), ("written", ", ".join(written.values()))]
+        remarks = [(name, text.number(value)) for name, value in self.remarks.items()]
+        facts = [("model", model), *facts_of(result), *remarks, ("written", ", ".join(written.values()))]
         return text.rendered(style_for(), text.plain(self._name, "bold"), text.facts(facts))

@@ -16,6 +16,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import whole_numbers
 from mrfsolve.model.lattice import overlap
 from mrfsolve.model.model import Model
+from mrfsolve.solvers.result import Result
 from mrfsolve.solvers.solving import solve
 
 OFFSETS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
@@ -28,13 +29,11 @@ def segmentation_model(
     picture: ArrayLike,
     box: Sequence[int] | None = None,
     scribbles: ArrayLike | None = None,
-    smoothness: float = 25,
+    smoothness: float = 50,
     rounds: int = 5,
-    labelling_of: Callable[[Model], Array | None] = lambda model: (
-        solve(model, min_marginals="none", gap=1e-3).labelling
-    ),
+    solve_with: Callable[..., Result] = solve,
 ) -> Model:
-    """The energy with the colour models of the last round. `labelling_of` solves those of the earlier ones.
+    """The energy with the colour models of the last round. `solve_with` solves those of the earlier ones.
 
     `box` is (left, top, right, bottom), the last two just outside it; whatever is outside has label 0, and label 1
     is the object. `scribbles` (H, W) gives some pixels their labels, and has -1 elsewhere.
@@ -58,7 +57,7 @@ def segmentation_model(
 
     model = model_for(guess)
     for _ in range(rounds - 1):
-        found = labelling_of(model)
+        found = solve_with(model, "graph-cut" if labels == 2 else "expansion", min_marginals="none").labelling
         if found is None or np.mean(found != guess) < SETTLED or len(np.unique(found)) < labels:
             break
         model = model_for(guess := found)

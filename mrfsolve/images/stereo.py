@@ -24,13 +24,13 @@ def stereo_model(
     left: ArrayLike,
     right: ArrayLike,
     disparities: int | None = None,
-    smoothness: float = 12,
+    smoothness: float = 6,
     exponent: float = 1,
-    truncate: float = 3,
-    data_cap: int = 36,
+    truncate: float = 4,
+    data_cap: int = 20,
     squared: bool = False,
     edge_threshold: float = 8,
-    edge_weight: float = 2,
+    edge_weight: float = 3,
 ) -> Model:
     """A match costs Birchfield and Tomasi's dissimilarity, over three channels. By default, an eighth of the width
     is searched. Where the left picture's step is below `edge_threshold` a channel, an edge has `edge_weight`."""

@@ -23,17 +23,12 @@ class Intervals:
 
 def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
     model, scale = monitor.model, monitor.scale
-    labels = model.labels[:nodes]
-    starts = starts_of(labels)
     if monitor.bound == math.inf:
-        return Intervals(np.full(starts[-1], math.inf), np.full(starts[-1], math.inf), np.ones(starts[-1], bool))
+        count = int(model.labels[:nodes].sum())
+        return Intervals(np.full(count, math.inf), np.full(count, math.inf), np.ones(count, bool))
 
-    unary = model.unary[: starts[-1]].astype(np.float64)
-    lower = scale.survey.floor + (unary - np.repeat(reduce_rows(np.minimum, unary, starts), labels))
-    lower -= scale.rounding(lower, additions=4)
+    lower = bounds_by_label(monitor, nodes)
     np.maximum(lower, min(monitor.bound, monitor.energy), out=lower)
-    for ends in monitor.lower_ends:
-        np.maximum(lower, ends(nodes)[: len(lower)], out=lower)
     if scale.survey.whole:
         np.ceil(lower, out=lower)
 
@@ -47,6 +42,19 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
     lower[lower >= model.ceiling], upper[upper >= model.ceiling] = math.inf, math.inf
     np.minimum(lower, upper, out=lower)
     return Intervals(lower, upper, are_closed(monitor, lower, upper))
+
+
+def bounds_by_label(monitor: Monitor, nodes: int) -> Array:
+    """The lower ends that tell a node's labels apart. Some may lie below the bound on all labellings."""
+    labels, scale = monitor.model.labels[:nodes], monitor.scale
+    starts = starts_of(labels)
+    lower = monitor.model.unary[: starts[-1]].astype(np.float64)
+    lower -= np.repeat(reduce_rows(np.minimum, lower, starts), labels)
+    lower += scale.survey.floor
+    lower -= scale.rounding(lower, additions=4)
+    for ends in monitor.lower_ends:
+        np.maximum(lower, ends(nodes)[: len(lower)], out=lower)
+    return lower
 
 
 def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:

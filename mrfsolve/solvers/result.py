@@ -12,7 +12,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.certificate import Certificate
 from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
-from mrfsolve.solvers.intervals import Intervals, intervals_of
+from mrfsolve.solvers.intervals import Intervals, bounds_by_label, intervals_of
 from mrfsolve.solvers.monitor import Monitor, relative_gap
 
 # A value for each node and label: an array (..., L) if all nodes have L labels, else a list of arrays.
@@ -104,6 +104,10 @@ class Result:
             absent = np.repeat(~self.model.mask[:nodes], self.model.uniform_labels)
             found.lower[absent], found.upper[absent], found.closed[absent] = math.inf, math.inf, True
         return found
+
+    def bounds_by_label(self) -> PerLabel:
+        """Lower bounds on the min-marginals that are not raised to `lower_bound`, so close labels stay apart."""
+        return per_label(self.model, bounds_by_label(self._monitor, self.model.node_count))
 
     @property
     def assignment(self) -> dict[Hashable, Hashable] | None:

@@ -47,16 +47,21 @@ def command() -> None:
 @click.argument("left", type=PICTURE)
 @click.argument("right", type=PICTURE)
 @click.option("--disparities", type=click.IntRange(min=1), metavar="N", help="[default: an eighth of the width]")
-@steps("12", 1, "3")
+@steps("6", 1, "4")
 @click.option(
-    "--data-cap", type=click.IntRange(min=0), metavar="COST", help="The most that a match costs.  [default: 36]"
+    "--data-cap", type=click.IntRange(min=0), metavar="COST", help="The most that a match costs.  [default: 20]"
 )
 @click.option("--squared", is_flag=True, help="Square each channel's dissimilarity.")
 @click.option("--edge-threshold", type=SIZE, metavar="STEP", help="A smaller colour step is no edge.  [default: 8]")
 @click.option(
-    "--edge-weight", type=SIZE, metavar="W", help="Multiplies the smoothness where there is none.  [default: 2]"
+    "--edge-weight", type=SIZE, metavar="W", help="Multiplies the smoothness where there is none.  [default: 3]"
 )
-@click.option("--scale", type=SIZE, metavar="GREYS", help="For each disparity in the PNG.  [default: as many as fit]")
+@click.option(
+    "--scale",
+    type=SIZE,
+    metavar="GREYS",
+    help="For each disparity in the PNG.  [default: as many as the largest allows]",
+)
 @solving
 def stereo(left: str, right: str, **options: Any) -> None:
     """Find each left pixel's disparity in a rectified pair."""
@@ -69,7 +74,7 @@ def stereo(left: str, right: str, **options: Any) -> None:
 @click.argument("image", type=PICTURE)
 @click.option("--box", callback=_box, metavar="LEFT,TOP,RIGHT,BOTTOM", help="Around the object, in pixels.")
 @click.option("--scribbles", type=PICTURE, metavar="PNG", help="Strokes in one plain colour for each label.")
-@click.option("--smoothness", type=SIZE, metavar="W", help="The cost of a boundary with no contrast.  [default: 25]")
+@click.option("--smoothness", type=SIZE, metavar="W", help="The cost of a boundary with no contrast.  [default: 50]")
 @click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="Of learning the colours.  [default: 5]")
 @solving
 def segment(image: str, **options: Any) -> None:

@@ -13,7 +13,6 @@ from mrfsolve.cli.rendering import text
 from mrfsolve.errors import InputError, needing_extra
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
-from mrfsolve.model.regularity import regularise
 from mrfsolve.solvers.result import Result
 from mrfsolve.solvers.run import Progress
 from mrfsolve.solvers.table import SOLVERS
@@ -61,15 +60,11 @@ def _picture_shape(model: Model) -> tuple[int, ...]:
     """A grid that came as a list of edges is drawn as a grid too, unless it is small enough to show its names."""
     if model.lattice or model.node_count <= DRAWN_NODES:
         return model.shape
-    found = regularise(model)
-    return found.model.shape if found else _grid_shape(model)
-
-
-def _grid_shape(model: Model) -> tuple[int, ...]:
     ends = model.factors.nodes.reshape(-1, 2) if model.factors.is_pairwise else np.zeros((0, 2), int)
-    strides = np.unique(np.ptp(ends, axis=1)).tolist()
-    is_grid = len(strides) == 2 and strides[0] == 1 and model.node_count % strides[1] == 0
-    return (model.node_count // strides[1], strides[1]) if is_grid else model.shape
+    strides, counts = np.unique(np.ptp(ends, axis=1), return_counts=True)
+    common = strides[counts > model.node_count / 2].tolist()
+    widths = [stride for stride in common if stride > 2 and model.node_count % stride == 0]
+    return (model.node_count // widths[0], widths[0]) if widths and 1 in common else model.shape
 
 
 def _draw_grid(axes: Any, labelling: Array, labels: int) -> None:
@@ -84,23 +79,22 @@ def _draw_grid(axes: Any, labelling: Array, labels: int) -> None:
 
 
 def _draw_graph(axes: Any, model: Model, labelling: Array) -> None:
-    """A factor over three or more nodes is a small square."""
+    """A factor over three or more nodes is a small square, and an observed node has a thick outline."""
     import networkx
 
-    graph, nodes = networkx.empty_graph(model.node_count), range(model.node_count)
+    graph = networkx.empty_graph(model.node_count)
     for number, scope in enumerate(model.scopes):
         graph.add_edges_from([scope] if len(scope) == 2 else [(-1 - number, node) for node in scope])
     places = _layout(graph)
-    size = float(np.clip(24_000 / max(1, len(graph)), 250, 1500))
     palette = colormaps["Set3"].colors  # type: ignore[attr-defined]
-    colours = [palette[label % len(palette)] if label >= 0 else (1, 1, 1) for label in labelling.tolist()]
-    outlines = [3 if node in model.evidence else 0.5 for node in nodes]
     networkx.draw_networkx_edges(graph, places, ax=axes, edge_color="grey")
-    networkx.draw_networkx_nodes(graph, places, nodes, size, colours, ax=axes, edgecolors="black", linewidths=outlines)
-    networkx.draw_networkx_nodes(graph, places, [node for node in graph if node < 0], 40, "black", "s", ax=axes)
+    networkx.draw_networkx_nodes(graph, places, None, 40, "black", "s", ax=axes)
     for node, label in enumerate(labelling.tolist()):
         words = printable(model.node_name(node)), printable(model.label_name(node, label)) if label >= 0 else "·"
-        axes.text(*places[node], "\n".join(words), ha="center", va="center", size=5 + size / 400, parse_math=False)
+        colour = palette[label % len(palette)] if label >= 0 else "white"
+        box = {"boxstyle": "round,pad=0.5", "facecolor": colour, "linewidth": 3 if node in model.evidence else 0.5}
+        size = np.clip(60 / math.sqrt(len(graph)), 6, 12)
+        axes.text(*places[node], "\n".join(words), ha="center", va="center", size=size, bbox=box, parse_math=False)
     axes.margins(0.1)
     axes.set_axis_off()
 
@@ -153,7 +147,7 @@ def _draw_traces(axes: Any, by_solver: dict[str, list[Progress]]) -> None:
     if len(energies) and len(bounds):
         best = energies.min()
         reach = max(energies.max() - best, best - bounds.max(), 0.02 * (best - np.min(bounds)), 0.01 * abs(best)) or 1.0
-        near = max(best - bounds.max(), reach / 1000)
+        near = 10.0 ** math.floor(math.log10(max(best - bounds.max(), reach / 30)))
         axes.set_yscale(
             "function", functions=(lambda y: np.arcsinh((y - best) / near), lambda z: best + near * np.sinh(z))
         )

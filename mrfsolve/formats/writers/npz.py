@@ -21,9 +21,16 @@ def write_npz(model: Model) -> bytes:
         raise InputError("it has no node to carry its constant")
     labels = int(model.labels.max(initial=1))
     arrays = _lattice_arrays(model, model.lattice) if model.lattice else _edge_arrays(model, labels)
+    arrays = {name: _whole_if_exact(array) for name, array in arrays.items()}
     stream = BytesIO()
     np.savez(stream, allow_pickle=False, unary=_unary(model, labels).reshape(*model.shape, labels), **arrays)
     return stream.getvalue()
+
+
+def _whole_if_exact(array: Array) -> Array:
+    """Other programs for these models take only integers."""
+    is_whole = array.dtype.kind == "f" and (np.abs(array) < 2**31).all() and (array == np.floor(array)).all()
+    return array.astype(np.int32) if is_whole else array
 
 
 def _unary(model: Model, labels: int) -> Array:

@@ -104,16 +104,17 @@ class PairwiseTrws:
             self.run_pass(False)
         return found[:, SLACK], found[:, REGRET]
 
-    def error_of(self, value: float, epsilon: float = EPSILON) -> float:
+    def error_of(self, value: float) -> float:
         """The most that rounding, on costs and on messages, can have added to a pass's bound."""
         if not math.isfinite(value):
             return 0.0
-        messages = min(self._message_range, len(self.field.arcs.weights) * self._cap)
-        return (
-            epsilon
-            * (largest_degree(self.field.arcs) + 8)
-            * (float(self.monitor.scale.magnitude(value)) + 2 * messages)
-        )
+        magnitude = float(self.monitor.scale.magnitude(value)) + 2 * self._largest_messages
+        return EPSILON * (largest_degree(self.field.arcs) + 8) * magnitude
+
+    @property
+    def _largest_messages(self) -> float:
+        """Of all the edges together."""
+        return min(self._message_range, len(self.field.arcs.weights) * self._cap)
 
     def run_pass(
         self,
@@ -173,7 +174,8 @@ class PairwiseTrws:
         self.run_pass(True, exact=True, beliefs=beliefs, rows=rows)
         visited[...], self._exact_value = saved, value
         beliefs *= 1 - 1e-12
-        beliefs += value - 2 * self.error_of(value, float(np.finfo(saved.dtype).eps))
+        # Each message that the pass stores is rounded down, which can lower the reparameterization's bound that much.
+        beliefs += value - 2 * (self.error_of(value) + float(np.finfo(saved.dtype).eps) * self._largest_messages)
         return beliefs
 
 
