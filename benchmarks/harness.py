@@ -39,11 +39,15 @@ def _scratch():
     return tempfile.TemporaryDirectory()
 
 
+def scratch():
+    return Path(_scratch().name)
+
+
 def unpacked(path):
     """A plain copy of an .xz file, with its evidence beside it, so that neither side pays for unpacking."""
     if path.suffix != ".xz":
         return path
-    copy = Path(_scratch().name, path.stem)
+    copy = scratch() / path.stem
     copy.write_bytes(lzma.decompress(path.read_bytes()))
     if (evidence := path.with_suffix(".evid")).exists():
         Path(f"{copy}.evid").write_bytes(evidence.read_bytes())
@@ -57,9 +61,9 @@ def show(name, *cells):
     )
 
 
-def run_sections(*sections):
+def run_sections(*sections, needs_corpus=True):
     """Run the sections named on the command line, or all of them."""
-    if not CORPUS.is_dir():
+    if needs_corpus and not CORPUS.is_dir():
         sys.exit(f"The corpus is not at {CORPUS}; set MRFSOLVE_CORPUS to its folder.")
     for section in sections:
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:

@@ -2,6 +2,7 @@ import math
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -44,3 +45,12 @@ def interpreted(monkeypatch):
     monkeypatch.setattr(decorators, "TINY_WORK", math.inf)
     monkeypatch.setattr(decorators, "INTERPRETED_WORK_PER_PROCESS", math.inf)
     monkeypatch.setattr(decorators.compilation, "reuse", False)
+
+
+@pytest.fixture
+def hard_model(tmp_path):
+    generator = np.random.default_rng(0)
+    edges = np.array([(first, second) for first in range(150) for second in range(first)])
+    weights = generator.normal(size=len(edges))
+    np.savez(tmp_path / "hard.npz", unary=np.zeros((150, 2)), edges=edges, pairwise=np.eye(2), weights=weights)
+    return tmp_path / "hard.npz"

@@ -10,34 +10,13 @@ import time
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from commands import rows_of, run
 
 import mrfsolve
-from mrfsolve.cli.main import main
 from mrfsolve.solvers.table import SOLVERS
 
 CHAIN_ENERGIES = [18, 15, 27, 20, 22, 19, 27, 20, 16, 13, 25, 18, 18, 15, 23, 16]
 CHAIN_MIN_MARGINALS = [[15, 13], [13, 15], [13, 16], [16, 13]]
-
-
-def run(*arguments, stdin=None):
-    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
-
-
-def rows_of(*arguments, **more):
-    return [
-        json.loads(line, parse_constant=pytest.fail)
-        for line in run(*arguments, "--format", "json", **more).stdout.splitlines()
-    ]
-
-
-@pytest.fixture
-def hard_model(tmp_path):
-    generator = np.random.default_rng(0)
-    edges = np.array([(first, second) for first in range(150) for second in range(first)])
-    weights = generator.normal(size=len(edges))
-    np.savez(tmp_path / "hard.npz", unary=np.zeros((150, 2)), edges=edges, pairwise=np.eye(2), weights=weights)
-    return tmp_path / "hard.npz"
 
 
 def test_the_table_shows_the_answer(problems):

@@ -11,7 +11,7 @@ from oracle import COSTS, assert_true_claims, cases, random_case
 from mrfsolve import SolverDeclined, solve
 from mrfsolve.kernels import sized_for
 from mrfsolve.solvers import closing
-from mrfsolve.solvers.auto import easy
+from mrfsolve.solvers.auto import narrow
 from mrfsolve.solvers.table import EXACT, SOLVERS
 
 # The models that each exact solver must accept, and then prove.
@@ -80,7 +80,7 @@ def test_interpreted_and_compiled_kernels_agree(interpreted, solver, case):
 @example(case=random_case(835, "binary", "huge", 0.0, False))
 @example(case=random_case(1237, "formulas", "close", 0.0, False))
 def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowance, case):
-    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1)  # or elimination would do it all
+    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1)  # or elimination would do it all
     monkeypatch.setattr(closing, "FIRST_ALLOWANCE", allowance)
     result = solve(case.model, solver, fixed=case.fixed, min_marginals="exact")
     assert_true_claims(case, result)
@@ -90,7 +90,7 @@ def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowan
 @settings(max_examples=100)
 @given(case=cases(), count=st.integers(2, 12), eliminates=st.booleans())
 def test_the_best_labellings_come_in_order(compiled, monkeypatch, case, count, eliminates):
-    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1e9 if eliminates else 1)
+    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1e9 if eliminates else 1)
     best = solve(case.model, fixed=case.fixed, best=count).best
     expected = np.sort(case.energies[np.isfinite(case.energies)])[:count]
     assert len({labelling.tobytes() for _, labelling in best}) == len(best) == len(expected)
@@ -101,7 +101,7 @@ def test_the_best_labellings_come_in_order(compiled, monkeypatch, case, count, e
 
 @given(case=cases())
 def test_auto_proves_the_optimum_without_elimination(compiled, monkeypatch, case):
-    monkeypatch.setattr(easy, "_allowed_work", lambda _: 1)
+    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1)
     result = solve(case.model, fixed=case.fixed)
     assert result.status in ("optimal", "infeasible")
     assert_true_claims(case, result)

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 LARGE_MODEL = 100_000  # in `Model.size`
-GRACE_SECONDS, GRACE_SHARE = 0.15, 0.05  # the share is of the time limit
-POLL_SECONDS = 0.02
+GRACE_SECONDS, GRACE_SHARE = 0.1, 0.05  # the share is of the time limit
+POLL_SECONDS = 0.01
 
 _left_behind: list["Future[None]"] = []
 
 
 def wait_for_earlier_runs() -> None:
-    """Work that was left behind ends at its next check. Until then it would take cores and memory from a new run."""
+    """Work that was left behind ends at its next check. Until then it would make a new run look slower."""
     for future in list(_left_behind):
         future.exception()
 

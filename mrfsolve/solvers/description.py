@@ -14,12 +14,11 @@ from mrfsolve.model.lattice import Lattice
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import with_evidence_as_costs
 from mrfsolve.model.pairs import arcs_of
-from mrfsolve.model.regularity import has_one_term, regularise
+from mrfsolve.model.regularity import IMAGE_NODES, has_one_term, regularise
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.structure import cycle_counts, traverse
 from mrfsolve.model.terms import FORM_NAMES
 from mrfsolve.solvers.auto.forecast import forecast
-from mrfsolve.solvers.auto.images import IMAGE_NODES
 from mrfsolve.solvers.cuts.flow import network_bytes
 from mrfsolve.solvers.cuts.layers import split_terms
 from mrfsolve.solvers.cuts.submodular import find_swaps

@@ -50,6 +50,11 @@ class Monitor:
         self.is_proved = False
         self.stops_at_proof: bool = parent is None or parent.stops_at_proof  # not while intervals are being closed
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is all of the work, rather than one of several parts."""
+        return self.parent is None or (self.is_only_part and self.parent.is_whole)
+
     def offer(self, labelling: Array) -> float:
         """Score a labelling, keep a copy if it is the best so far, and return its energy."""
         labelling = np.array(labelling, np.int32)

@@ -17,7 +17,7 @@ from mrfsolve.kernels import sized_for
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import find_node
 from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
-from mrfsolve.solvers.deadline import ends_in_time, wait_for_earlier_runs
+from mrfsolve.solvers.deadline import ends_in_time
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.parts import condensed
@@ -97,7 +97,6 @@ def monitored(
     may_be_left_behind: bool = True,
 ) -> Result:
     """Do the work under a monitor for `observed_model`, which is `model` with its evidence as costs."""
-    wait_for_earlier_runs()
     run = Run(options, model.read_seconds, on_progress, model.plans)
     monitor = Monitor(observed_model, run)
     monitor.on_change = lambda: run.record(monitor.energy, min(monitor.bound, monitor.energy))

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from mrfsolve.cli import exits
-from mrfsolve.cli.batches.folder import ResultFolder
 from mrfsolve.cli.problems import Problem, refuse_to_overwrite
 from mrfsolve.cli.rendering.progress import LiveProgress
 from mrfsolve.cli.style import is_folder, style_for
@@ -18,6 +17,9 @@ from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
 from mrfsolve.formats import results
 from mrfsolve.formats.saving import save, whole_file
 from mrfsolve.solvers.run import Progress
+
+if TYPE_CHECKING:
+    from mrfsolve.cli.batches.folder import ResultFolder
 
 TRACE_COLUMNS = ("problem", "solver", "seconds", "energy", "lower_bound")
 
@@ -45,8 +47,11 @@ class Batch:
 
 def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outputs: Sequence[str | None] = ()) -> int:
     """Returns the exit status."""
-    folder = ResultFolder(batch.output, task, batch.resume) if batch.output and is_folder(batch.output) else None
-    file = None if folder else batch.output
+    file, folder = batch.output, None
+    if batch.output and is_folder(batch.output):
+        from mrfsolve.cli.batches.folder import ResultFolder
+
+        file, folder = None, ResultFolder(batch.output, task, batch.resume)
     inputs = (path for problem in problems for path in problem.inputs)
     refuse_to_overwrite(inputs, [file, batch.trace, batch.plot, *other_outputs])
     with (
@@ -66,7 +71,7 @@ def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outpu
 
 
 def _outcomes(
-    task: Task, problems: Sequence[Problem], batch: Batch, folder: ResultFolder | None, live: LiveProgress
+    task: Task, problems: Sequence[Problem], batch: Batch, folder: "ResultFolder | None", live: LiveProgress
 ) -> Outcomes:
     """They end early only on Ctrl-C."""
     jobs = list(enumerate(problems))

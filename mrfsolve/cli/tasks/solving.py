@@ -14,6 +14,7 @@ from mrfsolve.formats import results
 from mrfsolve.formats.evidence import read_query
 from mrfsolve.formats.labellings import read_labelling
 from mrfsolve.model.model import Model
+from mrfsolve.solvers.deadline import wait_for_earlier_runs
 from mrfsolve.solvers.result import Interrupted, Result
 from mrfsolve.solvers.run import Progress
 from mrfsolve.solvers.solving import solve
@@ -76,6 +77,7 @@ class SolveTask(Task):
         options.pop("solver", None)
 
         def solve_by(solver: str) -> Result:
+            wait_for_earlier_runs()
             watch(solver, None)
             try:
                 return solve(model, solver, start=start, query=query, on_progress=partial(watch, solver), **options)

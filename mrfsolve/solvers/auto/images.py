@@ -4,9 +4,6 @@ import math
 from contextlib import closing
 
 from mrfsolve.errors import SolverDeclined
-from mrfsolve.model.model import Model
-from mrfsolve.model.regularity import has_one_term
-from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.ahead import compile_searches_ahead
 from mrfsolve.solvers.auto.combi import region_of, undecided_nodes
 from mrfsolve.solvers.auto.general import general_steps
@@ -17,25 +14,10 @@ from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts
 from mrfsolve.solvers.race import ends_within
 
-IMAGE_NODES = 2500
-HUGE_NODES = 500_000  # from here on, even a frustrated model is too large for the general methods
-NARROW = 6  # a lattice this thin is better eliminated
 FIRST_REVIEW = 16  # iterations; the labelling is improved, and a proof tried, at each doubling
 WORTHWHILE_MOVES = 0.1  # expansions rest after a cycle of them closes less than this share of the gap
 SEARCH_PER_MESSAGE_WORK = 1.5
 WORK_PER_REGION_LABEL = 10_000
-
-
-def is_image(model: Model) -> bool:
-    """Whether the model is large, and one smoothing term ties it together."""
-    if not has_one_term(model) or model.node_count < IMAGE_NODES:
-        return False
-    if model.lattice:
-        weights, is_wide = model.lattice.links.weights, model.node_count > NARROW * max(model.shape)
-    else:
-        weights, is_wide = model.factors.weight, len(model.factors.term) > 1.3 * model.node_count
-    is_smoothing = model.terms.form[0] != TABLE and weights.min(initial=0) >= 0
-    return bool(is_wide and (is_smoothing or model.node_count >= HUGE_NODES))
 
 
 class ImageSolver:

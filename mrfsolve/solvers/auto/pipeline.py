@@ -1,12 +1,14 @@
-"""`auto`: picks its steps from the model's measured structure, and says what it chose."""
+"""`auto`: picks its steps from the model's measured structure, and says what it chose.
+
+Each method is imported once it is chosen, since importing them all takes longer than solving a small model.
+"""
 
 from contextlib import closing
 
 import numpy as np
 
+from mrfsolve.model.regularity import IMAGE_NODES, is_image
 from mrfsolve.solvers.auto.general import general_steps
-from mrfsolve.solvers.auto.images import IMAGE_NODES, ImageSolver, is_image
-from mrfsolve.solvers.cuts.graph_cut import cut_if_submodular
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, regular
 
@@ -28,6 +30,8 @@ def solve_condensed(monitor: Monitor) -> None:
 
 
 def _solve_as_image(monitor: Monitor) -> bool:
+    from mrfsolve.solvers.cuts.graph_cut import cut_if_submodular
+
     run, model = monitor.run, monitor.model
     edges = np.count_nonzero(model.lattice.links.weights[:, :100_000]) if model.lattice else len(model.factors.term)
     has_cycles = edges >= min(model.node_count, 100_000 if model.lattice else model.node_count)
@@ -37,6 +41,8 @@ def _solve_as_image(monitor: Monitor) -> bool:
         if not is_image(shaped.model):
             return False
         run.choose("trws", IMAGE_STEPS)
+        from mrfsolve.solvers.auto.images import ImageSolver
+
         solver = ImageSolver(shaped)
         try:
             solver.solve()

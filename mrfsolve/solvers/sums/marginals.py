@@ -18,7 +18,7 @@ from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
 from mrfsolve.model.restriction import Restriction
-from mrfsolve.solvers.deadline import ends_in_time, wait_for_earlier_runs
+from mrfsolve.solvers.deadline import ends_in_time
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.result import Interrupted, PerLabel, per_label
 from mrfsolve.solvers.run import Run
@@ -92,7 +92,6 @@ def marginals(
     The other arguments are those of `solve`.
     """
     model = as_model(model)
-    wait_for_earlier_runs()
     run = Run(Options(solver, **options), model.read_seconds, plans=model.plans)
     if not (
         isinstance(temperature, Real) and 0 < temperature < math.inf and isinstance(samples, Integral) and samples >= 0

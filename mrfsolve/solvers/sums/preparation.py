@@ -10,10 +10,10 @@ from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
 from mrfsolve.model.limits import MAX_COST
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import unary_with_mask
+from mrfsolve.model.regularity import is_image
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.tabulation import from_zero
-from mrfsolve.solvers.auto.images import is_image
 from mrfsolve.solvers.parts import BYTES_PER_SLOT, may_have_parallel_factors
 from mrfsolve.solvers.run import Run
 from mrfsolve.solvers.simplify.supports import supported_labels
