@@ -18,6 +18,11 @@ def chain(scale):
     return Model.from_arrays(_costs(100_000 * scale, 4), _path(100_000 * scale), _costs(4, 4))
 
 
+def short_chain(scale):
+    """With a table of its own on each edge."""
+    return Model.from_arrays(_costs(5000 * scale, 4), _path(5000 * scale), _costs(5000 * scale - 1, 4, 4))
+
+
 def star(scale):
     return Model.from_arrays(_costs(50_000 * scale, 3), _path(50_000 * scale) * [0, 1], _costs(3, 3))
 

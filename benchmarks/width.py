@@ -8,13 +8,13 @@ import sys
 from functools import cache, partial
 
 from harness import best_of, once, run_sections, scratch, show
-from shapes import SHAPES, chain, grid, high_arity
+from shapes import SHAPES, chain, grid, high_arity, many_labels, short_chain
 
 from mrfsolve import InputError, Model, SolverDeclined, check_certificate, marginals, read, solve, write
 from mrfsolve.formats.table import READABLE, WRITABLE
 from mrfsolve.solvers.table import SOLVERS
 
-LIMIT = 10
+LIMIT = 5
 
 
 @cache
@@ -46,7 +46,8 @@ def auto():
             f"{name}: marginals",
             lambda scale, shape=shape: partial(marginals, model_of(shape, scale), time_limit=LIMIT),
         )
-        at_both_sizes(f"{name}: check", partial(checking, shape))
+        if shape is not many_labels:  # checking writes every table out
+            at_both_sizes(f"{name}: check", partial(checking, shape))
         model_of.cache_clear()
 
 
@@ -78,9 +79,9 @@ def path_of(shape, scale, format):
 
 
 def formats():
-    """Writing and reading each format, and networkx. The larger chain has a million nodes."""
+    """Writing and reading each format, and networkx. The larger chains have 50,000 and a million nodes."""
     headings()
-    for shape in (chain, high_arity):
+    for shape in (short_chain, high_arity):
         for format in WRITABLE:
             path = partial(path_of, shape, format=format)
             name = f"{shape.__name__}: {format}"

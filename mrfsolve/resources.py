@@ -1,9 +1,11 @@
 """The cores and the memory that this process may use."""
 
+import gc
 import math
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from mrfsolve.errors import InputError
@@ -41,6 +43,18 @@ def available_memory() -> int:
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(cap - used.vms)
     return max(0, min(limits))
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For making millions of objects and no cycles, where Python's garbage collector would take most of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def parse_size(text: str) -> int:

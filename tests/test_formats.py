@@ -70,7 +70,10 @@ def test_constants_repeated_factors_and_lone_nodes_all_count(saved):
 def test_numbers_parse_as_python_does(compiled):
     generator = np.random.default_rng(0)
     values = generator.normal(size=3000) * 10.0 ** generator.integers(-40, 40, 3000)
-    words = [f"{value:{style}}" for value in values for style in ("", ".3e", ".6f", "+.15G")] + ["5.", ".5", "-INF"]
+    values = np.append(values, generator.normal(size=3000) * 10.0 ** generator.integers(-300, 300, 3000))
+    words = [f"{value:{style}}" for value in values for style in ("", ".3e", ".6f", "+.15G", ".17e", ".20g")]
+    ties = [f"{(2**53 + 2 * step + 1) * 5**power}e-{power}" for step in range(300) for power in range(3)]
+    words += [*ties, "5.", ".5", "-INF", "0e999"]
     assert Numbers(Source("a", " ".join(words).encode())).values.tolist() == list(map(float, words))
 
 

@@ -1,11 +1,12 @@
 """A Result as the row that JSON and CSV are written from."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from mrfsolve.formats import results
+from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.result import PerLabel, Result
 from mrfsolve.version import __version__
@@ -106,21 +107,14 @@ def by_node(values: PerLabel) -> PerLabel:
     return values.reshape(-1, values.shape[-1]) if isinstance(values, np.ndarray) else values
 
 
-def per_label_rows(problem: str, result: Result) -> Iterator[tuple[Any, ...]]:
+def per_label_lines(problem: str, result: Result) -> bytes:
     model, found = result.model, result.intervals(result.model.node_count)
-    chosen = [None] * model.node_count if result.labelling is None else result.labelling.reshape(-1).tolist()
-    ends = zip(found.lower.tolist(), found.upper.tolist(), strict=True) if found else None
-    for node, count in enumerate(model.labels.tolist()):
-        for label in range(count):
-            interval = next(ends) if ends else (None, None)
-            if chosen[node] != -1:
-                yield (
-                    problem,
-                    model.node_name(node),
-                    model.label_name(node, label),
-                    int(label == chosen[node]),
-                    *interval,
-                )
+    is_chosen, is_listed = np.zeros(len(model.unary), np.uint8), np.ones(model.node_count, bool)
+    if result.labelling is not None:
+        is_listed = result.labelling.reshape(-1) >= 0
+        is_chosen[(starts_of(model.labels)[:-1] + result.labelling.reshape(-1))[is_listed]] = 1
+    ends = (found.lower, found.upper) if found else (None, None)
+    return results.per_label_lines(problem, model, [is_chosen, *ends], is_listed)
 
 
 def _name(label: object) -> int | str:

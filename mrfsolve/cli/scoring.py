@@ -1,7 +1,9 @@
 """What `energy` finds: a labelling's energy, its terms, what forbids it, and what a certificate proves."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,10 @@ from mrfsolve.solvers.run import Run
 Row = dict[str, Any]
 
 
-def score_row(problem: Problem, typed: str | None, certificate_path: str | None, with_terms: bool) -> Row:
+def score_row(
+    problem: Problem, typed: str | None, certificate_path: str | None, with_terms: bool, most: int | None
+) -> Row:
+    """No list in it is longer than `most`."""
     model = problem.read()
     labelling = None if typed is None else read_labelling(typed, model)
     bound = None
@@ -42,9 +47,11 @@ def score_row(problem: Problem, typed: str | None, certificate_path: str | None,
         row |= {"status": _status(model, labelling, energy, bound), "lower_bound": bound}
         row["gap"] = gap if gap < math.inf else None
     row["evidence"] = rows.evidence_of(model)
-    row["forbidden_by"] = [] if labelling is None or energy < math.inf else _forbidding(model, labelling)
+    row["forbidden_by"] = (
+        [] if labelling is None or energy < math.inf else list(islice(_forbidding(model, labelling), most))
+    )
     if with_terms and labelling is not None:
-        row["terms"] = _terms(model, labelling, only_forbidden=False)
+        row["terms"] = list(islice(_terms(model, labelling), most))
     return row
 
 
@@ -58,28 +65,25 @@ def _status(model: Model, labelling: Array | None, energy: float, bound: float) 
     return "optimal" if monitor.is_proved else "feasible"
 
 
-def _forbidding(model: Model, labelling: Array) -> list[Row]:
+def _forbidding(model: Model, labelling: Array) -> Iterator[Row]:
     contradicted = [node for node, label in model.evidence.items() if labelling[node] != label]
-    found = [_term(model, labelling, "evidence", [node], math.inf) for node in contradicted]
-    found += _terms(model, labelling, only_forbidden=True)
-    if found:
-        return found
+    yield from (_term(model, labelling, "evidence", [node], math.inf) for node in contradicted)
+    yield from _terms(model, labelling, least=math.inf)
     total = replace(model, ceiling=math.inf).energy(labelling)
-    return [{"kind": "ceiling", "nodes": [], "labels": [], "cost": math.inf, "total": total, "ceiling": model.ceiling}]
+    if total < math.inf:
+        yield _term(model, labelling, "ceiling", [], math.inf) | {"total": total, "ceiling": model.ceiling}
 
 
-def _terms(model: Model, labelling: Array, only_forbidden: bool) -> list[Row]:
-    least = math.inf if only_forbidden else -math.inf
+def _terms(model: Model, labelling: Array, least: float = -math.inf) -> Iterator[Row]:
     unary = model.unary[starts_of(model.labels)[:-1] + labelling].astype(np.float64)
-    nodes = np.flatnonzero((unary >= least) & (True if model.mask is None else model.mask)).tolist()
-    found = [_term(model, labelling, "unary", [node], unary[node]) for node in nodes]
+    for node in np.flatnonzero((unary >= least) & (True if model.mask is None else model.mask)).tolist():
+        yield _term(model, labelling, "unary", [node], unary[node])
     costs, graph = factor_costs(model.flat, labelling), model.flat
     for factor in np.flatnonzero(costs >= least).tolist():
         scope = graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]].tolist()
-        found.append(_term(model, labelling, "factor", scope, costs[factor]))
+        yield _term(model, labelling, "factor", scope, costs[factor])
     if model.constant and model.constant >= least:
-        found.append(_term(model, labelling, "constant", [], model.constant))
-    return found
+        yield _term(model, labelling, "constant", [], model.constant)
 
 
 def _term(model: Model, labelling: Array, kind: str, nodes: list[int], cost: float) -> Row:

@@ -14,6 +14,7 @@ from mrfsolve.model.builder import BadFactor, ModelBuilder
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import nearest_hint
 from mrfsolve.model.terms import LINEAR, POTTS, QUADRATIC
+from mrfsolve.resources import without_collection
 
 FORMULAS = {"potts": POTTS, "linear": LINEAR, "quadratic": QUADRATIC}
 _MODEL_KEYS = ("labels", "nodes", "edges", "factors", "values", "evidence", "constant", "ceiling")
@@ -26,10 +27,12 @@ _NOTHING = (None, "", "null", "~")
 Place = tuple[int | None, str, object]  # the line if it is known, the kind of thing, and its name or number
 
 
+@without_collection()
 def read_yaml(source: Source) -> Model:
     return _Reader(source).model(parse_yaml(source))
 
 
+@without_collection()
 def read_json(source: Source) -> Model:
     return _Reader(source).model(parse_json(source))
 

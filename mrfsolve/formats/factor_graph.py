@@ -5,62 +5,82 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrfsolve.errors import InputError
-from mrfsolve.formats.numbers import Numbers
+from mrfsolve.formats.numbers import Numbers, is_whole_within
+from mrfsolve.formats.scopes import entry_counts, refuse_large_tables, refuse_repeats
 from mrfsolve.formats.source import Source
-from mrfsolve.kernels import Array
-from mrfsolve.model.builder import ModelBuilder
-from mrfsolve.model.limits import MAX_ARITY, MAX_BUILT_TABLE, MAX_LABELS
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.assembly import assemble_tables
+from mrfsolve.model.indexing import spans, starts_of
+from mrfsolve.model.limits import MAX_ARITY, MAX_LABELS
 from mrfsolve.model.model import Model
+from mrfsolve.model.names import Names
 
 
 def read_factor_graph(source: Source) -> Model:
     """Nodes are in ascending order of their numbers, which become their names unless they are 0, 1, 2, ..."""
     numbers = Numbers(source)
-    labels: dict[int, int] = {}
-    factors, room = [], MAX_BUILT_TABLE
-    for number in range(count := numbers.take_count("the number of factors")):
-        place, name = numbers.position, f"factor {number} (of {count})"
-        scope, shape = _read_scope(numbers, name, labels)
-        room -= math.prod(shape)
-        if room < 0:
-            raise numbers.error(f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", place)
-        factors.append((scope, _read_table(numbers, name, shape), place))
+    heads = _read_heads(numbers)
+    arity = numbers.values[heads].astype(np.int64)
+    node_at, size_at, scope_start = spans(heads + 1, arity), spans(heads + 1 + arity, arity), starts_of(arity)
+    written = numbers.whole_at(node_at, "a node of a factor", -(2**53), 2**53)
+    refuse_repeats(numbers, node_at, arity, "factor")
+    names, first_slot, scope = np.unique(written, return_index=True, return_inverse=True)
+    slot_labels = numbers.whole_at(size_at, "a label count", 1, MAX_LABELS)
+    labels = slot_labels[first_slot]
+    for slot in np.flatnonzero(slot_labels != labels[scope])[:1]:
+        cause = f"node {written[slot]} is given {slot_labels[slot]} labels, but it had {labels[scope[slot]]}"
+        raise numbers.error(cause, size_at[slot])
+    table_start, costs = _read_tables(numbers, heads + 2 * arity + 1, scope_start, slot_labels)
+    model = assemble_tables(labels, scope_start, scope, table_start, costs)
+    is_numbered = np.array_equal(names, np.arange(len(names)))
+    return model if is_numbered else replace(model, names=Names(names.tolist(), [None] * len(names)))
+
+
+def _read_heads(numbers: Numbers) -> Array:
+    count = numbers.take_count("the number of factors")
+    heads = np.empty(min(count, numbers.left), np.int64)
+    with sized_for(5 * len(heads)):
+        found, numbers.position = _find_factors(numbers.values, numbers.position, heads)
+    if found < count:  # reading it number by number says what is wrong with it
+        name = f"factor {found} (of {count})"
+        numbers.take(2 * numbers.take_count(f"the arity of {name}", MAX_ARITY), f"the nodes and label counts of {name}")
+        numbers.take_count(f"the entry count of {name}")
+        raise numbers.cut_short(f"the last of the entries of {name}")
     numbers.expect_end("the last factor")
-    builder, place = ModelBuilder(), 0
-    try:
-        for node in sorted(labels):
-            builder.add_node(node, labels[node])
-        for scope, table, place in factors:
-            builder.add_table(builder.scope_of(scope), table, place)
-    except InputError as error:
-        raise numbers.error(str(error), place) from None
-    model = builder.build()
-    return replace(model, names=None) if sorted(labels) == list(range(len(labels))) else model
+    return heads
 
 
-def _read_scope(numbers: Numbers, name: str, labels: dict[int, int]) -> tuple[list[int], list[int]]:
-    arity = numbers.take_count(f"the arity of {name}", MAX_ARITY)
-    scope = [numbers.take_count(f"a node of {name}", low=-(2**53)) for _ in range(arity)]
-    shape = [numbers.take_count(f"a label count of {name}", MAX_LABELS, low=1) for _ in range(arity)]
-    for node, count in zip(scope, shape, strict=True):
-        if labels.setdefault(node, count) != count:
-            raise numbers.error(
-                f"{name} gives node {node} {count} labels, but it had {labels[node]}", numbers.position - 1
-            )
-    return scope, shape
+@kernel
+def _find_factors(values: Array, at: int, heads: Array) -> tuple[int, int]:
+    """Note where each factor begins, up to the first that is malformed or incomplete."""
+    for factor in range(len(heads)):
+        if not is_whole_within(values, at, 0, MAX_ARITY):
+            return factor, at
+        first_entry = at + 2 * int(values[at]) + 2
+        if not is_whole_within(values, first_entry - 1, 0, (len(values) - first_entry) // 2):
+            return factor, at
+        heads[factor], at = at, first_entry + 2 * int(values[first_entry - 1])
+    return len(heads), at
 
 
-def _read_table(numbers: Numbers, name: str, shape: list[int]) -> Array:
-    count = numbers.take_count(f"the entry count of {name}", math.prod(shape))
-    first = numbers.position
-    potentials = numbers.take(2 * count, f"the entries of {name}")[1::2]
-    indices = numbers.whole_at(first + 2 * np.arange(count), f"an index of {name}", 0, math.prod(shape) - 1)
-    is_bad = (potentials < 0) | (potentials == math.inf)
-    if is_bad.any():
-        raise numbers.error(
-            f"{name} holds {potentials[is_bad][0]:g}, which is no potential", first + 2 * int(is_bad.argmax())
-        )
-    costs = np.full(math.prod(shape), math.inf)
-    costs[indices[potentials > 0]] = 0.0 - np.log(potentials[potentials > 0])
-    return costs.reshape(shape, order="F")
+def _read_tables(numbers: Numbers, count_at: Array, scope_start: Array, slot_labels: Array) -> tuple[Array, Array]:
+    sizes, counts = entry_counts(slot_labels, scope_start), numbers.values[count_at].astype(np.int64)
+    refuse_large_tables(numbers, sizes, count_at, "factor")
+    table_start, factor = starts_of(sizes.astype(np.int64)), np.repeat(np.arange(len(counts)), counts)
+    index_at = count_at[factor] + 1 + 2 * spans(np.zeros_like(counts), counts)
+    indices, potentials = numbers.whole_at(index_at, "an entry's index", 0, 2**53), numbers.values[index_at + 1]
+    for entry in np.flatnonzero(indices >= sizes[factor])[:1]:
+        raise numbers.error(f"factor {factor[entry]} has no entry {indices[entry]}", index_at[entry])
+    for entry in np.flatnonzero((potentials < 0) | (potentials == math.inf))[:1]:
+        cause = f"factor {factor[entry]} holds {potentials[entry]:g}, which is no potential"
+        raise numbers.error(cause, index_at[entry])
+    places, arity = np.zeros_like(indices), np.diff(scope_start)[factor]
+    for axis in range(arity.max(initial=0)):  # so that the last node changes fastest
+        has = np.flatnonzero(arity > axis)
+        size = slot_labels[scope_start[factor[has]] + axis]
+        indices[has], label = np.divmod(indices[has], size)
+        places[has] = places[has] * size + label
+    costs = np.full(table_start[-1], math.inf)
+    with np.errstate(divide="ignore"):
+        costs[table_start[factor] + places] = 0.0 - np.log(potentials)
+    return table_start, costs

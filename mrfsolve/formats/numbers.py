@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mrfsolve.errors import InputError
+from mrfsolve.formats.decimals import LARGEST_MANTISSA, decimal_value
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import unsigned, wide
@@ -12,7 +13,6 @@ from mrfsolve.kernels.arithmetic import unsigned, wide
 _SPACE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _NEWLINE, _RETURN = b" #+-.0\n\r"
 _LETTER_C, _LETTER_E, _LOWER_CASE = ord("c"), ord("e"), 32
 _INFINITY = tuple(b"infinity")
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # each is exact
 _LEADING_COMMENTS = rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+|(?<![^\r\n\xbf])c[ \t][^\r\n]*+|c[\r\n])*+"
 
 
@@ -99,6 +99,11 @@ class Numbers:
         return self._source.error(f"{word!r} is not a number{hint}", self._source.line_of(offset))
 
 
+@step
+def is_whole_within(values: Array, at: int, low: int, high: int) -> bool:
+    return at < len(values) and low <= values[at] <= high and values[at] == np.floor(values[at])
+
+
 @kernel
 def _scan(text: Array, at: int, values: Array, set_aside: Array) -> tuple[int, int, int]:
     """Parse until `values` is full or a word is no number; return the count and where parsing stopped.
@@ -162,14 +167,13 @@ def _sign(text: Array, at: int) -> tuple[int, int]:
 def _digits(text: Array, at: int, value: int) -> tuple[int, int]:
     """Append digits to the value, which stops growing once it is too large to be exact."""
     while 0 <= _byte(text, at) - _ZERO <= 9:
-        value = min(value, 2**54) * 10 + _byte(text, at) - _ZERO
+        value = min(value, LARGEST_MANTISSA) * 10 + _byte(text, at) - _ZERO
         at += 1
     return value, at
 
 
 @step
 def _number(text: Array, start: int) -> tuple[float, int]:
-    """Clinger's fast path: an exact integer times or over an exact power of ten rounds correctly."""
     sign, first = _sign(text, start)
     mantissa, at = _digits(text, first, 0)
     digit_count, exponent = at - first, 0
@@ -185,12 +189,8 @@ def _number(text: Array, start: int) -> tuple[float, int]:
         written, at = _digits(text, first, 0)
         if at == first:
             return 0.0, start
-        exponent += exponent_sign * written
-    if mantissa > 2**53 or abs(exponent) > 22:
-        return np.nan if mantissa else 0.0, at
-    if exponent < 0:
-        return sign * mantissa / _POWERS_OF_TEN[-exponent], at
-    return sign * mantissa * _POWERS_OF_TEN[exponent], at
+        exponent += exponent_sign * min(written, 2**53)
+    return sign * decimal_value(mantissa, exponent), at
 
 
 @step

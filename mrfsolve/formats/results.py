@@ -4,12 +4,19 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import orjson
 
+from mrfsolve.model.indexing import joined_rows, starts_of
+from mrfsolve.model.model import Model
+
 Row = Mapping[str, Any]
+
+ROWS_AT_ONCE = 50_000
+_COMMAS_TO_SPACES = bytes.maketrans(b",", b" ")
 
 
 def plain_number(value: float) -> int | float | str:
@@ -28,6 +35,8 @@ def _for_json(value: Any) -> Any:
         return orjson.Fragment(array_as_json(value))
     if isinstance(value, Mapping):
         return {_encodable(str(key)): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return orjson.Fragment(_rows_as_json(value))
     if isinstance(value, list):
         return [_for_json(item) for item in value]
     if isinstance(value, str):
@@ -41,21 +50,57 @@ def _encodable(text: str) -> str:
 
 
 def array_as_json(values: Any) -> bytes:
-    """No array in a result holds NaN or -inf, so every null that orjson writes is an inf."""
+    """Whole numbers lose their `.0`. No array may hold NaN or -inf, so every null that orjson writes is an inf."""
+    is_whole = values.dtype.kind == "f" and values == np.floor(values)
+    if np.all(is_whole) and np.abs(values).max(initial=0) < 2**53:
+        values, is_whole = values.astype(np.int64), False
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    if values.dtype.kind == "f":
+    if np.any(is_whole):
         text = text.replace(b".0,", b",").replace(b".0]", b"]").replace(b"null", b'"inf"')
     return text
 
 
+def _rows_as_json(rows: list[Any]) -> bytes:
+    """No row may be empty. They are written as one, and the commas between them are then widened."""
+    values, lengths = joined_rows(rows)
+    text = np.frombuffer(array_as_json(values), np.uint8).copy()
+    text[np.flatnonzero(text == ord(","))[np.cumsum(lengths[:-1]) - 1]] = ord(";")
+    return b"[" + text.tobytes().replace(b";", b"],[") + b"]"
+
+
 def spaced(values: Any) -> str:
-    return array_as_json(values.reshape(-1))[1:-1].replace(b",", b" ").replace(b'"', b"").decode()
+    return array_as_json(values.reshape(-1)).translate(_COMMAS_TO_SPACES, b'"[]').decode()
 
 
 def csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([_cell(value) for value in row] for row in rows)
     return text.getvalue().encode(errors="backslashreplace")
+
+
+def per_label_lines(problem: str, model: Model, columns: Sequence[Any], is_listed: Any) -> bytes:
+    """A CSV row for each label of each listed node. A column has a value for every label, or is None."""
+    owner = np.repeat(np.arange(model.node_count), model.labels)
+    label = np.arange(len(owner)) - starts_of(model.labels)[owner]
+    kept, problem, lines = np.flatnonzero(is_listed[owner]), _as_cell(problem), []
+    for rows in np.array_split(kept, max(1, len(kept) // ROWS_AT_ONCE)) if len(kept) else ():
+        cells = [*_name_cells(model, owner[rows], label[rows])]
+        cells += [[""] * len(rows) if column is None else spaced(column[rows]).split() for column in columns]
+        joined = f"\n{problem},".join(map(",".join, zip(*cells, strict=True)))
+        lines.append(f"{problem},{joined}\n".encode(errors="backslashreplace"))
+    return b"".join(lines)
+
+
+def _name_cells(model: Model, nodes: Any, labels: Any) -> tuple[list[str], list[str]]:
+    if model.names is None:
+        return spaced(nodes).split(), spaced(labels).split()
+    as_cell, nodes = cache(_as_cell), nodes.tolist()
+    label_names = map(model.label_name, nodes, labels.tolist())
+    return list(map(as_cell, map(model.node_name, nodes))), list(map(as_cell, label_names))
+
+
+def _as_cell(value: Any) -> str:
+    return csv_lines([[value]]).decode()[:-1]
 
 
 def _cell(value: Any) -> Any:
@@ -85,7 +130,9 @@ def uai_query_labels(labelling: Any) -> bytes:
 def uai_marginals(marginals: Any) -> bytes:
     if marginals is None:
         return b"MAR\n"
-    return " ".join([f"MAR\n{len(marginals)}", *(f"{len(row)} {spaced(row)}" for row in marginals)]).encode() + b"\n"
+    chances, counts = joined_rows(marginals)
+    numbers = np.insert(chances, starts_of(counts)[:-1], counts)
+    return f"MAR\n{len(counts)} {spaced(numbers)}".rstrip().encode() + b"\n"
 
 
 def uai_log10_z(value: float | None) -> bytes:

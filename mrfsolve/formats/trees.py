@@ -48,8 +48,8 @@ def parse_yaml(source: Source) -> Any:
 
     try:
         # YAML forbids tabs as indentation, but people type them.
-        events = yaml.parse(source.text().expandtabs(4), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        return _Composer(source, events).document()
+        parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(source.text().expandtabs(4))
+        return _Composer(source, iter(parser.get_event, None)).document()
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         raise source.error(f"{error.problem} {error.context or ''}".strip(), place) from None

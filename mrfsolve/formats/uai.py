@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mrfsolve.formats.numbers import Numbers, first_word
+from mrfsolve.formats.numbers import Numbers, first_word, is_whole_within
+from mrfsolve.formats.scopes import entry_counts, refuse_repeats
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array, kernel, sized_for
 from mrfsolve.model.assembly import assemble_tables
@@ -53,12 +54,7 @@ def _read_scopes(numbers: Numbers, nodes: int) -> tuple[Array, Array]:
     arity = numbers.values[heads].astype(np.int64)
     positions = spans(heads + 1, arity)
     scope = numbers.whole_at(positions, "a node in a scope", 0, nodes - 1)
-    factor = np.repeat(np.arange(count), arity)
-    for apart in range(1, arity.max(initial=0)):
-        repeated = (scope[apart:] == scope[:-apart]) & (factor[apart:] == factor[:-apart])
-        if repeated.any():
-            slot = repeated.argmax()
-            raise numbers.error(f"factor {factor[slot]} lists node {scope[slot]} twice", positions[slot])
+    refuse_repeats(numbers, positions, arity, "factor")
     return starts_of(arity), scope
 
 
@@ -66,19 +62,14 @@ def _read_scopes(numbers: Numbers, nodes: int) -> tuple[Array, Array]:
 def _find_scopes(values: Array, at: int, heads: Array) -> tuple[int, int]:
     """Note where each scope begins, up to the first that is malformed or incomplete."""
     for factor in range(len(heads)):
-        arity = values[at] if at < len(values) else -1.0
-        if not 0 <= arity <= min(MAX_ARITY, len(values) - at - 1) or arity != np.floor(arity):
+        if not is_whole_within(values, at, 0, min(MAX_ARITY, len(values) - at - 1)):
             return factor, at
-        heads[factor] = at
-        at += int(arity) + 1
+        heads[factor], at = at, at + int(values[at]) + 1
     return len(heads), at
 
 
 def _read_tables(numbers: Numbers, labels: Array, scope_start: Array, scope: Array, logs: bool) -> tuple[Array, Array]:
-    joint = np.diff(scope_start) > 0
-    sizes = np.ones(len(joint))
-    with np.errstate(over="ignore"):
-        sizes[joint] = np.multiply.reduceat(np.append(labels[scope], 1.0), scope_start[:-1][joint])
+    sizes = entry_counts(labels[scope], scope_start)
     table_start = starts_of(np.minimum(sizes, numbers.left + 1).astype(np.int64))
     heads = numbers.position + table_start + np.arange(len(table_start))
 

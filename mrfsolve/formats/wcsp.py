@@ -3,95 +3,149 @@
 import math
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mrfsolve.errors import InputError
-from mrfsolve.formats.numbers import Numbers, first_word
+from mrfsolve.formats.numbers import Numbers, first_word, is_whole_within
+from mrfsolve.formats.scopes import entry_counts, refuse_large_tables, refuse_repeats
 from mrfsolve.formats.source import Source
-from mrfsolve.kernels import Array
-from mrfsolve.model.builder import BadFactor, ModelBuilder
-from mrfsolve.model.limits import MAX_ARITY, MAX_BUILT_TABLE, MAX_LABELS, MAX_NODES
+from mrfsolve.kernels import Array, kernel, sized_for
+from mrfsolve.model.assembly import assemble, square_sides
+from mrfsolve.model.factors import Factors
+from mrfsolve.model.indexing import row_members, spans, starts_of
+from mrfsolve.model.limits import MAX_ARITY, MAX_COST, MAX_LABELS, MAX_NODES, check_label_total
 from mrfsolve.model.model import Model
+from mrfsolve.model.terms import Tables
+
+KIND = "cost function"
+
+
+class _Functions(NamedTuple):
+    default_at: Array  # (F,) the position of each one's default cost; its tuple count and its tuples follow
+    scope_start: Array
+    slot_labels: Array
 
 
 def read_wcsp(source: Source) -> Model:
+    numbers = _numbers_after_name(source)
+    nodes = numbers.take_count("the number of nodes", MAX_NODES)
+    numbers.take_count("the largest domain")
+    count = numbers.take_count("the number of cost functions")
+    ceiling = float(numbers.take(1, "the upper bound")[0])
+    labels = _read_domains(numbers, nodes)
+    heads = _read_heads(numbers, count)
+    arity = np.abs(numbers.values[heads]).astype(np.int64)
+    scope = numbers.whole_at(spans(heads + 1, arity), f"a node of a {KIND}", 0, nodes - 1)
+    refuse_repeats(numbers, spans(heads + 1, arity), arity, KIND)
+    functions = _Functions(heads + arity + 1, starts_of(arity), labels[scope])
+    table_start, costs = _read_tables(numbers, functions, ceiling)
+    tables = Tables(costs, table_start, square_sides(labels, functions.scope_start, scope))
+    listed = Factors(functions.scope_start, scope, _table_of_each(numbers, heads, functions), np.ones(count))
+    return replace(assemble(labels, listed, tables), ceiling=ceiling)
+
+
+def _numbers_after_name(source: Source) -> Numbers:
     name_end = first_word(source)[1]
     try:
-        numbers = Numbers(source, name_end)
+        return Numbers(source, name_end)
     except InputError:
         if keyword := re.compile(rb"\s-1\s+([a-z<>=]\S*)").search(source.data, name_end):
             cause = f"the keyword constraint {keyword[1].decode(errors='replace')!r} is not supported, only tables"
             raise source.error(cause, source.line_of(keyword.start(1))) from None
         raise
-    return _Reader(numbers).model()
 
 
-class _Reader:
-    def __init__(self, numbers: Numbers) -> None:
-        self._numbers = numbers
-        self._builder = ModelBuilder()
-        self._shared: list[Array] = []
-        self._entries_built = 0
+def _read_domains(numbers: Numbers, nodes: int) -> Array:
+    first = numbers.position
+    if (is_interval := numbers.values[first : first + nodes] < 0).any():
+        cause = "interval domains, marked by a negative size, are not supported"
+        raise numbers.error(cause, first + int(is_interval.argmax()))
+    labels = numbers.take_whole(nodes, "the domain sizes", 1, MAX_LABELS)
+    if too_many := check_label_total(int(labels.sum())):
+        raise numbers.error(too_many, numbers.position - 1)
+    return labels
 
-    def model(self) -> Model:
-        numbers = self._numbers
-        nodes = numbers.take_count("the number of nodes", MAX_NODES)
-        numbers.take_count("the largest domain")
-        functions = numbers.take_count("the number of cost functions")
-        self._ceiling = float(numbers.take(1, "the upper bound")[0])
-        labels = numbers.take_whole(nodes, "the domain sizes", -(2**53), MAX_LABELS)
-        if (labels < 0).any():
-            raise numbers.error(
-                "interval domains, marked by a negative size, are not supported", 4 + int(labels.argmin())
-            )
-        try:
-            for node, count in enumerate(labels.tolist()):
-                self._builder.add_node(node, count)
-        except InputError as error:
-            raise numbers.error(str(error), 4 + node) from None
-        for number in range(functions):
-            self._add_function(f"cost function {number} (of {functions})")
-        numbers.expect_end("the last cost function")
-        try:
-            return replace(self._builder.build(), names=None, ceiling=self._ceiling)
-        except BadFactor as error:
-            raise numbers.error(str(error), error.place) from None
 
-    def _add_function(self, name: str) -> None:
-        numbers, labels, place = self._numbers, self._builder.labels, self._numbers.position
-        arity = numbers.take_count(f"the arity of {name}", MAX_ARITY, low=-MAX_ARITY)
-        scope = [numbers.take_count(f"a node of {name}", len(labels) - 1) for _ in range(abs(arity))]
-        default = numbers.take(1, f"the default cost of {name}")[0]
-        tuples = numbers.take_count(f"the tuple count of {name}", low=-len(self._shared))
-        table = (
-            self._shared[-tuples - 1]
-            if tuples < 0
-            else self._table([labels[node] for node in scope], default, tuples, name)
-        )
-        if arity < 0:
-            self._shared.append(table)
-        try:
-            self._builder.add_table(self._builder.scope_of(scope), table, place)
-        except InputError as error:
-            raise numbers.error(f"{name}: {error}", place) from None
+def _read_heads(numbers: Numbers, count: int) -> Array:
+    heads = np.empty(min(count, numbers.left), np.int64)
+    with sized_for(5 * len(heads)):
+        found, numbers.position = _find_functions(numbers.values, numbers.position, heads)
+    if found < count:  # reading it number by number says what is wrong with it
+        name = f"{KIND} {found} (of {count})"
+        numbers.take(abs(numbers.take_count(f"the arity of {name}", MAX_ARITY, -MAX_ARITY)) + 1, f"the head of {name}")
+        numbers.take_count(f"the tuple count of {name}", low=-(2**53))
+        raise numbers.cut_short(f"the last of the tuples of {name}")
+    numbers.expect_end(f"the last {KIND}")
+    return heads
 
-    def _table(self, shape: list[int], default: float, tuples: int, name: str) -> Array:
-        numbers, first = self._numbers, self._numbers.position
-        self._entries_built += math.prod(shape)
-        if self._entries_built > MAX_BUILT_TABLE:
-            raise numbers.error(f"{name} takes the tables beyond the limit of {MAX_BUILT_TABLE} entries", first - 1)
-        rows = numbers.take(tuples * (len(shape) + 1), f"the tuples of {name}").reshape(tuples, len(shape) + 1)
-        labels, costs = rows[:, :-1], rows[:, -1]
-        is_bad = ((labels < 0) | (labels >= shape) | (labels != np.floor(labels))).any(axis=1)
-        if is_bad.any():
-            raise numbers.error(
-                f"a tuple of {name} has a label outside its domain",
-                first + int(is_bad.argmax()) * rows.shape[1],
-            )
-        if costs.min(initial=default) < 0:
-            raise numbers.error(f"{name} has a negative cost", first - 2)
-        table = np.full(shape, default)
-        if tuples:
-            table[tuple(labels.T.astype(np.int64))] = costs if shape else costs[-1]
-        return np.where(table < self._ceiling, table, math.inf)
+
+@kernel
+def _find_functions(values: Array, at: int, heads: Array) -> tuple[int, int]:
+    """Note where each function begins, up to the first that is malformed or incomplete."""
+    for function in range(len(heads)):
+        if not is_whole_within(values, at, -MAX_ARITY, MAX_ARITY):
+            return function, at
+        arity = abs(int(values[at]))
+        first_tuple = at + arity + 3
+        if not is_whole_within(values, first_tuple - 1, -(2**53), (len(values) - first_tuple) // (arity + 1)):
+            return function, at
+        heads[function], at = at, first_tuple + max(0, int(values[first_tuple - 1])) * (arity + 1)
+    return len(heads), at
+
+
+def _read_tables(numbers: Numbers, functions: _Functions, ceiling: float) -> tuple[Array, Array]:
+    """A function that reuses another's table gets an empty one."""
+    is_own = numbers.values[functions.default_at + 1] >= 0
+    sizes = np.where(is_own, entry_counts(functions.slot_labels, functions.scope_start), 0)
+    refuse_large_tables(numbers, sizes, functions.default_at, KIND)
+    table_start = starts_of(sizes.astype(np.int64))
+    costs = np.repeat(numbers.values[functions.default_at], np.diff(table_start))
+    with sized_for(3 * len(numbers.values)):
+        function, position = _put_tuples(numbers.values, functions, table_start, costs)
+    if position:
+        raise numbers.error(f"a tuple of {KIND} {function} has a label outside its domain", position)
+    costs[costs >= ceiling] = math.inf
+    if (is_bad := (costs < 0) | ((costs > MAX_COST) & (costs < math.inf))).any():
+        function = int(np.searchsorted(table_start, is_bad.argmax(), "right")) - 1
+        cause = f"{KIND} {function} has a negative cost, or one above {MAX_COST:g}"
+        raise numbers.error(cause, functions.default_at[function])
+    return table_start, costs
+
+
+@kernel
+def _put_tuples(values: Array, functions: _Functions, table_start: Array, costs: Array) -> tuple[int, int]:
+    """Returns the function and the position of the first label that is out of range, or else zeros."""
+    for function in range(len(functions.default_at)):
+        sizes = functions.slot_labels[functions.scope_start[function] : functions.scope_start[function + 1]]
+        at = functions.default_at[function] + 2
+        for _ in range(int(values[at - 1])):
+            entry = 0
+            for size in sizes:
+                if not is_whole_within(values, at, 0, size - 1):
+                    return function, at
+                entry, at = entry * size + int(values[at]), at + 1
+            costs[table_start[function] + entry] = values[at]
+            at += 1
+    return 0, 0
+
+
+def _table_of_each(numbers: Numbers, heads: Array, functions: _Functions) -> Array:
+    """A negative arity shares a function's table, and a tuple count of -k reuses the k-th that was shared."""
+    table, shared = np.arange(len(heads)), np.flatnonzero(numbers.values[heads] < 0)
+    users = np.flatnonzero(numbers.values[functions.default_at + 1] < 0)
+    wanted = -numbers.values[functions.default_at[users] + 1].astype(np.int64)
+
+    def refuse(flagged: Array, cause: str) -> None:
+        if len(flagged):
+            raise numbers.error(f"{KIND} {flagged[0]} reuses a table {cause}", heads[flagged[0]])
+
+    refuse(users[wanted > np.searchsorted(shared, users)], "that has not been shared")
+    table[users], arity = shared[wanted - 1], np.diff(functions.scope_start)
+    refuse(users[arity[users] != arity[table[users]]], "of another arity")
+    own, reused = (functions.slot_labels[row_members(functions.scope_start, each)] for each in (users, table[users]))
+    refuse(np.repeat(users, arity[users])[own != reused], "of another shape")
+    while (table[table] != table).any():
+        table = table[table]
+    return table

@@ -9,6 +9,7 @@ import numpy as np
 from mrfsolve.errors import InputError
 from mrfsolve.lessons.page import Cell, Grid, Grids, Heading, Lines, Page, shown
 from mrfsolve.lessons.subject import Subject
+from mrfsolve.model.indexing import split_rows
 from mrfsolve.solvers.elimination.buckets import Buckets, Cliques, cliques_of
 from mrfsolve.solvers.elimination.junction_tree import best_ordering, eliminate
 from mrfsolve.solvers.elimination.ordering import Ordering, order_by, rule_for_order
@@ -28,7 +29,7 @@ def clique_lesson(subject: Subject, order: Sequence[int]) -> Page:
 
     result = monitored(subject.model, subject.model, Options("junction-tree"), work)
     cliques = cliques_of(subject.model.flat, found[0])
-    separators = [part.tolist() for part in np.split(cliques.separators, cliques.separator_start[1:])[:-1]]
+    separators = [part.tolist() for part in split_rows(cliques.separators, cliques.separator_start)]
     moral = networkx.Graph(pair for scope in subject.model.scopes for pair in itertools.combinations(scope, 2))
     yield from _moralising(subject, moral)
     yield from _triangulating(subject, moral, cliques, separators)

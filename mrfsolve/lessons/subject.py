@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.lessons.page import Cell, Grid, Grids, Page, shown
-from mrfsolve.model.indexing import reduce_rows
+from mrfsolve.model.indexing import reduce_rows, split_rows
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import cheapest_labels, with_evidence_as_costs
 from mrfsolve.model.restriction import flags_for, restrict
@@ -49,7 +49,7 @@ class Subject:
         ]
 
     def by_node(self, values: Array) -> list[Array]:
-        return np.split(values, self.model.flat.label_start[1:])[:-1]
+        return split_rows(values, self.model.flat.label_start)
 
     def listed(self, nodes: Iterable[int], between: str = ", ") -> str:
         return between.join(self.names[node] for node in nodes)

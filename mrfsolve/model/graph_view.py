@@ -13,8 +13,10 @@ from mrfsolve.model.arrays import numbers
 from mrfsolve.model.builder import BadFactor, ModelBuilder
 from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
+from mrfsolve.resources import without_collection
 
 
+@without_collection()
 def graph_from_model(model: Model) -> networkx.Graph:
     graph = networkx.Graph(factors=[], constant=model.constant)
     graph.graph["evidence"] = {
@@ -50,6 +52,7 @@ def _add_factors(graph: networkx.Graph, model: Model) -> None:
             edge["pairwise"] = edge["pairwise"] + (table if edge["nodes"] == nodes else table.T)
 
 
+@without_collection()
 def model_from_graph(graph: networkx.Graph) -> Model:
     reader = _GraphReader(graph.is_directed())
     place: tuple[str, object] = ("graph", "attributes")

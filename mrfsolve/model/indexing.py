@@ -1,5 +1,6 @@
 """Ragged arrays: rows of different lengths laid end to end, with an array of their starts."""
 
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -30,6 +31,18 @@ def row_members(starts: Array, rows: Array) -> Array:
 def reduce_rows(operation: np.ufunc, values: Array, starts: Array) -> Array:
     """The operation over each row. No row may be empty."""
     return operation.reduceat(values, starts[:-1]) if len(values) else values
+
+
+def split_rows(values: Array, starts: Array) -> list[Array]:
+    """Views, made several times sooner than by `np.split`."""
+    return [values[first:end] for first, end in pairwise(starts.tolist())]
+
+
+def joined_rows(rows: Array | list[Array]) -> tuple[Array, Array]:
+    """The values end to end, and each row's length. An array's rows are along its last axis."""
+    if isinstance(rows, np.ndarray):
+        return rows.reshape(-1), np.full(rows.size // rows.shape[-1], rows.shape[-1])
+    return np.concatenate([np.zeros(0), *rows]), np.fromiter(map(len, rows), np.int64, len(rows))
 
 
 def frozen(array: Array) -> Array:

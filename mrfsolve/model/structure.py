@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for
 from mrfsolve.model.factors import FactorGraph
-from mrfsolve.model.indexing import starts_of
+from mrfsolve.model.indexing import split_rows, starts_of
 
 
 class Traversal(NamedTuple):
@@ -71,4 +71,4 @@ def cycle_counts(graph: FactorGraph, walk: Traversal) -> Array:
 
 def members_by_group(group: Array, count: int) -> list[Array]:
     """The indices that belong to each of `count` groups, ascending."""
-    return np.split(np.argsort(group, kind="stable"), starts_of(np.bincount(group, minlength=count))[1:-1])
+    return split_rows(np.argsort(group, kind="stable"), starts_of(np.bincount(group, minlength=count)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.certificate import Certificate
-from mrfsolve.model.indexing import starts_of
+from mrfsolve.model.indexing import split_rows, starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.intervals import Intervals, bounds_by_label, intervals_of
 from mrfsolve.solvers.monitor import Monitor, relative_gap
@@ -22,7 +22,7 @@ PerLabel = Array | list[Array]
 def per_label(model: Model, flat: Array) -> PerLabel:
     if model.uniform_labels:
         return flat.reshape(*model.shape, model.uniform_labels)
-    return np.split(flat, starts_of(model.labels)[1:-1]) if model.node_count else []
+    return split_rows(flat, starts_of(model.labels))
 
 
 @dataclass(frozen=True, eq=False)

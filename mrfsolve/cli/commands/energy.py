@@ -20,12 +20,14 @@ def command(
     LABELLING is 1,0,0,1 or a=1,b=0,... or a result file. A certificate brings its own.
     """
     from mrfsolve.cli.problems import problem_from
-    from mrfsolve.cli.rendering.score import score_table
+    from mrfsolve.cli.rendering.score import SHOWN_TERMS, score_table
     from mrfsolve.cli.scoring import score_row
     from mrfsolve.cli.style import style_for
     from mrfsolve.formats.results import json_line
 
     if labelling is None and certificate is None:
         raise click.UsageError("Give a LABELLING, or --certificate.")
-    row = score_row(problem_from(file, options), labelling, certificate, terms)
+    row = score_row(
+        problem_from(file, options), labelling, certificate, terms, None if format == "json" else SHOWN_TERMS + 1
+    )
     click.echo(json_line(row) if format == "json" else score_table(row, style_for()), nl=False)

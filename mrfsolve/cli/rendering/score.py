@@ -19,7 +19,7 @@ def score_table(row: dict[str, Any], style: Style) -> bytes:
         facts.append(("bound", f"{text.bound(row['lower_bound'], 12)}, checked from the certificate"))
         facts.append(("status", text.status_text(row["status"])))
     if causes := row["forbidden_by"]:
-        more = [f"and {len(causes) - SHOWN_CAUSES:,} more"] * (len(causes) > SHOWN_CAUSES)
+        more = ["and more; --format json has all"] * (len(causes) > SHOWN_CAUSES)
         facts.append(("forbidden by", Group(*map(text.plain, [*map(_cause, causes[:SHOWN_CAUSES]), *more]))))
     parts: list[RenderableType] = [text.plain(row["problem"], "bold"), text.facts(facts)]
     if terms := row.get("terms"):
@@ -28,7 +28,7 @@ def score_table(row: dict[str, Any], style: Style) -> bytes:
             table.add_row(term["kind"], text.plain(_assignment(term)), text.number(term["cost"]))
         parts += ["", table]
         if len(terms) > SHOWN_TERMS:
-            parts.append(Text(f"{SHOWN_TERMS} of {len(terms):,} terms shown. For all, use --format json.", "dim"))
+            parts.append(Text(f"The first {SHOWN_TERMS} terms are shown. For all, use --format json.", "dim"))
     return text.rendered(style, *parts)
 
 

@@ -95,7 +95,7 @@ class SolveTask(Task):
 
     def _render(self, problem: str, result: Result, **changes: Any) -> bytes:
         if self.style.per_label:
-            return results.csv_lines(rows.per_label_rows(problem, result))
+            return rows.per_label_lines(problem, result)
         if self.style.format == "table":
             from mrfsolve.cli.rendering.answer import full_answer
 

@@ -1,9 +1,9 @@
 """What `marginals` does with one problem."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from mrfsolve.cli import rows
 from mrfsolve.cli.problems import Problem
@@ -11,6 +11,7 @@ from mrfsolve.cli.style import Style
 from mrfsolve.cli.tasks.task import Outcome, Task, Watcher
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.formats import results
+from mrfsolve.model.indexing import joined_rows
 from mrfsolve.solvers.result import Interrupted
 from mrfsolve.solvers.sums.marginals import Marginals, marginals
 from mrfsolve.version import __version__
@@ -86,7 +87,7 @@ class MarginalTask(Task):
 
     def _render(self, problem: str, found: Marginals) -> bytes:
         if self.style.per_label:
-            return results.csv_lines(_per_label_rows(problem, found))
+            return _per_label_lines(problem, found)
         if self.style.format == "table":
             from mrfsolve.cli.rendering.marginals import full_marginals
 
@@ -116,8 +117,9 @@ class MarginalTask(Task):
         return b"" if self.style.per_label else results.csv_lines([[row[column] for column in CSV_COLUMNS]])
 
 
-def _per_label_rows(problem: str, found: Marginals) -> Iterator[tuple[Any, ...]]:
+def _per_label_lines(problem: str, found: Marginals) -> bytes:
+    if found.marginals is None:
+        return b""
     model = found.model
-    for node, chances in enumerate([] if found.marginals is None else rows.by_node(found.marginals)):
-        for label, chance in enumerate(chances.tolist() if math.fsum(chances) else []):
-            yield problem, model.node_name(node), model.label_name(node, label), chance
+    is_listed = np.ones(model.node_count, bool) if model.mask is None else model.mask
+    return results.per_label_lines(problem, model, [joined_rows(found.marginals)[0]], is_listed)

@@ -19,14 +19,17 @@ from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import unary_with_mask
 from mrfsolve.model.terms import POTTS, TABLE, formula_profile
+from mrfsolve.resources import without_collection
 
 _BARE_WORD = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)\Z)[^\W\d]\w*\Z|(0|[1-9]\d*)\Z", re.ASCII)
 
 
+@without_collection()
 def write_json(model: Model) -> bytes:
     return json_line(_document(model))
 
 
+@without_collection()
 def write_yaml(model: Model) -> bytes:
     """An entry a line. PyYAML's own emitter takes a hundred times as long over tables."""
     lines = []

@@ -16,7 +16,8 @@ SCALAR_ENTRIES = 16  # up to here, filling vector lanes costs more than it saves
 
 def pad_for(graph: FactorGraph, semiring: Semiring = MIN_SUM) -> Pad:
     rows = 0 if len(graph.scope) == 2 * len(graph.term) else int(np.diff(graph.terms.start).max())
-    return new_pad(int(graph.labels.max(initial=1)), graph.terms, np.float64, semiring, rows)
+    labels = int(graph.labels.max(initial=1))
+    return new_pad(labels, graph.terms, np.float64, semiring, max(rows, labels))
 
 
 def factor_work(graph: FactorGraph) -> Array:

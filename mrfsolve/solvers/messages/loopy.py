@@ -22,6 +22,7 @@ from mrfsolve.solvers.run import Run
 from mrfsolve.solvers.sums.estimate import Estimate, probabilities
 
 SETTLED = 1e-7  # the largest change in a message at convergence, as a share of a typical table's range
+SECONDS_PER_BELIEF = 1e-7
 PATIENCE = 100  # iterations without a better labelling or a smaller change
 
 
@@ -154,8 +155,18 @@ def _propagate(
         if monitor.converged and labels and method.resolution:
             method.update(iteration, True)
         is_stuck = iteration - progressed_at >= PATIENCE and not monitor.options.iterations
-        if monitor.converged or is_stuck or iteration >= most:
+        if (
+            monitor.converged
+            or is_stuck
+            or iteration >= most
+            or monitor.should_stop(_seconds_to_wind_up(monitor, iteration))
+        ):
             return
+
+
+def _seconds_to_wind_up(monitor: Monitor, iterations: int) -> float:
+    """One more iteration, and turning the messages into beliefs."""
+    return 2 * monitor.run.seconds / (iterations + 2) + SECONDS_PER_BELIEF * len(monitor.model.unary)
 
 
 @kernel

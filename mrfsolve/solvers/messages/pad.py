@@ -32,7 +32,7 @@ class Pad(NamedTuple):
     target: Array  # entries beyond the last label mean nothing
     digits: Array  # (MAX_ARITY,) zeros between uses
     row_entries: Array  # for a factor over three or more nodes: the labellings of all its slots but one
-    row_costs: Array
+    row_costs: Array  # also the room for a sum through a profile
     envelope: Any
     semiring: Any
 

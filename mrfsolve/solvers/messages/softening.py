@@ -3,11 +3,13 @@
 import numpy as np
 
 from mrfsolve.kernels import Array, by_type, step
-from mrfsolve.kernels.arithmetic import least
+from mrfsolve.kernels.arithmetic import add_into, fill, least
 from mrfsolve.kernels.semirings import MinSum, SumProduct
 from mrfsolve.model.factors import FactorGraph, added_at, next_entry, slot_part
 from mrfsolve.model.terms import TABLE
 from mrfsolve.solvers.messages.pad import MARGIN, Pad
+
+CONVOLVED_UP_TO, NEGLIGIBLE = 290.0, 55.0  # costs above the least
 
 
 @step
@@ -21,7 +23,7 @@ def _soften(_: SumProduct, graph: FactorGraph, slot: int, added: Array, pad: Pad
     sums = pad.source[MARGIN : MARGIN + len(message)]
     if graph.terms.form[graph.term[factor]] != TABLE and graph.weight[factor] > 0:
         source = slot_part(graph, added, 2 * graph.scope_start[factor] + 1 - slot)
-        _sum_band(graph, factor, source, message, sums)
+        _sum_band(graph, factor, source, message, sums, pad.row_costs)
     else:
         _sum_table(graph, slot, added, pad.digits, message, sums)
     for label in range(len(message)):
@@ -31,8 +33,7 @@ def _soften(_: SumProduct, graph: FactorGraph, slot: int, added: Array, pad: Pad
 @step
 def _sum_table(graph: FactorGraph, slot: int, added: Array, digits: Array, minima: Array, sums: Array) -> None:
     factor = graph.factor_of[slot]
-    for label in range(len(sums)):
-        sums[label] = 0.0
+    fill(sums, 0.0)
     entry, more = graph.origin[factor], True
     while more:
         others = added_at(graph, factor, slot, added, digits)
@@ -43,19 +44,45 @@ def _sum_table(graph: FactorGraph, slot: int, added: Array, digits: Array, minim
 
 
 @step
-def _sum_band(graph: FactorGraph, factor: int, source: Array, minima: Array, sums: Array) -> None:
-    """Every source counts at the profile's cap, and the near ones for what they add to that."""
+def _sum_band(graph: FactorGraph, factor: int, source: Array, minima: Array, sums: Array, room: Array) -> None:
+    """Every source counts at the profile's cap, and the near ones for what they add to that.
+
+    That is a convolution of probabilities. Only a label that is too far above the others for it is summed term by term.
+    """
     profile, weight = graph.terms.values[graph.origin[factor] :], graph.weight[factor]
-    radius, low, total = graph.terms.radius[graph.term[factor]], least(source), 0.0
-    for cost in source:
-        total += np.exp(low - cost)
-    for label in range(len(sums)):
-        sums[label] = total * np.exp(min(minima[label] - low - weight * profile[radius], 0.0))
-    for distance in range(1 - radius, radius):
-        cost = weight * profile[abs(distance)]
-        beyond_cap = -np.expm1(cost - weight * profile[radius])
-        for label in range(max(0, -distance), min(len(sums), len(sums) - distance)):
-            sums[label] += beyond_cap * np.exp(min(minima[label] - source[label + distance] - cost, 0.0))
+    radius, low, total, count = graph.terms.radius[graph.term[factor]], least(source), 0.0, len(sums)
+    chances, at_cap = room[:count], np.exp(weight * (profile[0] - profile[radius]))
+    for label in range(count):
+        chances[label] = _chance(source[label] - low)
+        total += chances[label]
+    fill(sums, total * at_cap)
+    for distance in range(radius):
+        beyond_cap = _chance(weight * (profile[distance] - profile[0])) - at_cap
+        if beyond_cap > 0:
+            add_into(sums[distance:], chances, beyond_cap)
+            add_into(sums[: count - distance if distance else 0], chances[distance:], beyond_cap)
+    for label in range(count):
+        above = minima[label] - low - weight * profile[0]
+        if above < CONVOLVED_UP_TO:
+            sums[label] *= np.exp(above)
+        else:
+            sums[label] = _sum_to(label, profile, weight, source, minima[label])
+
+
+@step
+def _chance(cost: float) -> float:
+    """0 for what is negligible, which also keeps products out of the slow subnormal range."""
+    return np.exp(-cost) if cost < CONVOLVED_UP_TO + NEGLIGIBLE else 0.0
+
+
+@step
+def _sum_to(label: int, profile: Array, weight: float, source: Array, minimum: float) -> float:
+    total = 0.0
+    for other in range(len(source)):
+        above = source[other] + weight * profile[abs(other - label)] - minimum
+        if above < NEGLIGIBLE:
+            total += np.exp(min(-above, 0.0))
+    return total
 
 
 # (pad.semiring, graph, slot, added, pad, message), changing the message in place

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.kernels import Array, sized_for
-from mrfsolve.model.indexing import starts_of
+from mrfsolve.model.indexing import split_rows, starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
 from mrfsolve.model.restriction import Restriction
@@ -182,7 +182,7 @@ def _lifted_factors(part: Restriction, whole: Model, flat: Array, node_marginals
     tables = {
         frozenset(scope): (scope, table) for scope, table in zip(inner.scopes, _as_tables(inner, flat), strict=True)
     }
-    singles = np.split(node_marginals, starts_of(inner.labels)[1:-1])
+    singles = split_rows(node_marginals, starts_of(inner.labels))
     found = []
     for scope in whole.scopes:
         rows = kept.position[list(scope)]
