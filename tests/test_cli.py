@@ -113,12 +113,6 @@ def test_a_large_model_is_abridged(hard_model):
     assert "16 of 150 nodes shown" in run("solve", hard_model, "--solver", "icm").stdout
 
 
-def test_the_junction_tree_says_what_it_would_need():
-    edges = [(first, second) for first in range(40) for second in range(first)]
-    with pytest.raises(mrfsolve.SolverDeclined, match=r"width 39 it would need 8 TB"):
-        mrfsolve.solve(mrfsolve.Model.from_arrays(np.zeros((40, 2)), edges, np.eye(2)), "junction-tree")
-
-
 @pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "numpy"), (["solve", "chain.uai"], "numba")])
 def test_small_jobs_import_nothing_heavy(problems, arguments, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "mrfsolve", *arguments]

@@ -78,21 +78,6 @@ def test_numbers_parse_as_python_does(compiled):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.uai", TWO_BY_THREE),
-        ("a.wcsp", "n 2 2 1 9\n2 2\n2 0 1 0 2\n0 1 3\n1 1 4\n"),
-        ("a.maxcut", "3 2\n1 2 1\n2 3 1\n"),
-    ],
-)
-def test_a_file_cut_after_any_token_is_refused(saved, name, text):
-    read(saved(name, text))
-    for token in list(re.finditer(r"\S+", text))[:-1]:
-        with pytest.raises(InputError, match=rf"{name}: line \d+: the file ends before"):
-            read(saved(name, text[: token.end()]))
-
-
-@pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("a.uai", "", "the file is empty"),

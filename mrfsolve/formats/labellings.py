@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from mrfsolve.errors import InputError
+from mrfsolve.formats.results import unguarded
 from mrfsolve.formats.source import DISK, Files, Source
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
@@ -93,9 +94,13 @@ def _from_json(text: str) -> Any:
 
 def _from_csv(text: str, model: Model) -> Any:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    rows = list(csv.DictReader(text.splitlines()))
-    if rows and "chosen" in rows[0]:
-        return _from_pairs([(row["node"], row["label"]) for row in rows if row["chosen"] == "1"], model)
+    try:
+        rows = list(csv.DictReader(text.splitlines(), restval=""))
+    except csv.Error as error:
+        raise InputError(f"it is not CSV: {error}") from None
+    if rows and rows[0].keys() >= {"node", "label", "chosen"}:
+        chosen = [row for row in rows if row["chosen"] == "1"]
+        return _from_pairs([(unguarded(row["node"]), unguarded(row["label"])) for row in chosen], model)
     if len(rows) != 1 or not rows[0].get("labelling"):
         raise InputError("it must hold one result, with a labelling")
     return _whole_numbers(rows[0]["labelling"].split())

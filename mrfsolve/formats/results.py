@@ -108,10 +108,17 @@ def _cell(value: Any) -> Any:
         return plain_number(value)
     if isinstance(value, np.ndarray):
         return spaced(value)
-    # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-    if isinstance(value, str) and len(value) > 1 and (value.lstrip()[:1] in ("=", "+", "-", "@") or value[0] in "\t\r"):
-        return value if value[1:].replace(".", "", 1).isdecimal() and value[0] == "-" else f"'{value}"
-    return value
+    return f"'{value}" if isinstance(value, str) and _looks_like_a_formula(value) else value
+
+
+def _looks_like_a_formula(text: str) -> bool:
+    """A spreadsheet would run such text, unless it has an apostrophe in front."""
+    is_negative_number = text[:1] == "-" and text[1:].replace(".", "", 1).isdecimal()
+    return len(text) > 1 and (text.lstrip()[:1] in ("=", "+", "-", "@") or text[0] in "\t\r") and not is_negative_number
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _looks_like_a_formula(cell[1:]) else cell
 
 
 def uai_labelling(labelling: Any) -> bytes:

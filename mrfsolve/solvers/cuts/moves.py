@@ -10,8 +10,10 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.observation import cheapest_labels
 from mrfsolve.model.pairs import arcs_of
 from mrfsolve.solvers.cuts.cutter import Cutter, edge_sizes
+from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, regular
+from mrfsolve.solvers.simplify.supports import supported_labels
 
 
 @contextmanager
@@ -19,20 +21,30 @@ def pairwise_form(monitor: Monitor) -> Iterator[Monitor]:
     """A monitor for the model in the form that cuts run best on. Evidence may make larger factors pairwise."""
     is_pairwise = monitor.model.lattice or monitor.model.factors.is_pairwise
     with nullcontext(monitor) if is_pairwise else condensed(monitor) as part, regular(part) as shaped:
+        if shaped.labelling is None and shaped.offer(cheapest_labels(shaped.model)) == math.inf:
+            _find_a_finite_start(shaped)
         yield shaped
+
+
+def _find_a_finite_start(monitor: Monitor) -> None:
+    """A move cannot tell forbidden labellings apart, so the nodes are first labelled in turn."""
+    dual = Dual(monitor)
+    if supported_labels(dual.graph, np.ones(len(dual.graph.unary), bool)) is None:
+        monitor.raise_bound(math.inf, 0.0)
+    else:
+        monitor.offer(dual.round())
 
 
 class Mover:
     """Improves its own labelling. A term that is not submodular for a move is truncated, as by Rother et al."""
 
-    def __init__(self, monitor: Monitor, start: Array | None = None) -> None:
+    def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._arcs = arcs_of(monitor.model)
         self._sizes = edge_sizes(monitor.model, self._arcs)
         self._clip = math.inf
-        start = monitor.labelling if start is None else start
-        self.labelling = cheapest_labels(monitor.model) if start is None else start
-        self.energy = monitor.offer(self.labelling)
+        self.labelling = cheapest_labels(monitor.model) if monitor.labelling is None else monitor.labelling
+        self.energy = monitor.energy
         self._forbidden_moves = 0
 
     def restart_from(self, labelling: Array) -> None:

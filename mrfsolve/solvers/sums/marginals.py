@@ -29,6 +29,7 @@ from mrfsolve.solvers.sums.exact import exact_factor_marginals, exact_samples, l
 from mrfsolve.solvers.sums.preparation import prepared, tempered
 from mrfsolve.solvers.table import SOLVERS
 
+BYTES_PER_LABEL, BYTES_PER_NODE = 64, 160  # for the tempered costs, the beliefs and their probabilities
 PRECISE_UP_TO = 1e9  # of |log Z|, once each table's least cost is taken out
 
 
@@ -104,8 +105,9 @@ def marginals(
     answers = [_Answer(STOPPED, lambda: np.zeros(0))]
 
     def work() -> None:
-        whole, offset = tempered(observed, temperature)
         try:
+            run.require_memory(BYTES_PER_LABEL * len(model.unary) + BYTES_PER_NODE * model.node_count)
+            whole, offset = tempered(observed, temperature)
             is_possible, part = prepared(whole, run)
             found = _run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE
             answers.append(_Answer(_for_whole(found, part, whole, offset), partial(_factors, found, part, whole, run)))
