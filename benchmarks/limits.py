@@ -30,8 +30,8 @@ def status(field):
 def measured(path, task, solver, options):
     """Seconds beyond the time limit, and bytes beyond what the model and the kernels had taken."""
     model = read(path)
-    with suppress(SolverDeclined):  # this loads the compiler
-        solve(read(CORPUS / "map" / "Segmentation_13.uai.xz"))
+    with suppress(SolverDeclined):  # this loads the compiler, the kernels and HiGHS
+        task(read(CORPUS / "map" / "Grids_21.uai.xz"), solver, time_limit=0.3, memory_limit="20MB")
     Path("/proc/self/clear_refs").write_text("5")
     before, started = status("VmRSS"), work_seconds()
     with suppress(SolverDeclined):

@@ -17,9 +17,9 @@ class SolverDeclined(MrfError):
 
 
 @contextmanager
-def needing_extra(extra: str, feature: str) -> Iterator[None]:
+def needing_extra(extra: str, package: str, feature: str) -> Iterator[None]:
     """Around the import of a library that is not installed by default."""
     try:
         yield
-    except ModuleNotFoundError as missing:
-        raise MrfError(f"{feature} needs {missing.name}; install it with: pip install 'mrfsolve[{extra}]'") from None
+    except ModuleNotFoundError:
+        raise MrfError(f"{feature} needs the extra mrfsolve[{extra}]; add it with: pip install {package}") from None

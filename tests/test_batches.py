@@ -181,7 +181,9 @@ def test_traces_and_plots(problems, inputs):
 def test_a_missing_extra_says_what_to_install(inputs, module, option, extra):
     script = f"import sys; sys.modules[{module!r}] = None; from mrfsolve.cli.main import run; run()"
     done = subprocess.run([sys.executable, "-c", script, "solve", "one", option], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "") and done.stderr.endswith(f"pip install 'mrfsolve[{extra}]'\n")
+    assert (done.returncode, done.stdout) == (1, "") and done.stderr.endswith(
+        f"[{extra}]; add it with: pip install {module}\n"
+    )
 
 
 @pytest.fixture

@@ -55,6 +55,8 @@ class _Relay:
                 monitor.raise_bound_to_floor()
             monitor.is_only_part = len(self.parts) == 1 and self.constant == 0
             monitor.on_change = self._relay_if_due
+            if isinstance(part, Restriction):
+                monitor.run.hold(restriction_bytes(part.model) / 3, part)
 
     def _relay_if_due(self) -> None:
         """A relay takes time in proportion to the whole, so thousands of parts cannot each have one."""
@@ -146,8 +148,7 @@ def in_parts(
 def condensed(monitor: Monitor) -> Iterator[Monitor]:
     """A monitor for the model without the nodes that have one label left, and with parallel factors merged."""
     model = monitor.model
-    slots = 2 * model.lattice.links.weights.size if model.lattice else len(model.factors.nodes)
-    monitor.run.require_memory(BYTES_PER_SLOT * slots + 48 * len(model.unary), "listing its factors")
+    monitor.run.require_memory(listing_bytes(model), "listing its factors")
     starts = starts_of(model.labels)
     allowed = model.unary < math.inf
     # Other nodes keep their forbidden labels, since dropping them would turn formulas into tables.
@@ -156,6 +157,7 @@ def condensed(monitor: Monitor) -> Iterator[Monitor]:
     if model.node_count and not is_fixed.any() and not may_have_parallel_factors(model):
         yield monitor
         return
+    monitor.run.require_memory(restriction_bytes(model), "taking out its fixed nodes")
     with in_parts(monitor, [restrict(model, allowed | ~np.repeat(is_fixed, model.labels))]) as (part,):
         yield part
 
@@ -169,6 +171,16 @@ def regular(monitor: Monitor) -> Iterator[Monitor]:
         return
     with in_parts(monitor, [found]) as (part,):
         yield part
+
+
+def listing_bytes(model: Model) -> float:
+    slots = 2 * model.lattice.links.weights.size if model.lattice else len(model.factors.nodes)
+    return BYTES_PER_SLOT * slots + 48 * len(model.unary)
+
+
+def restriction_bytes(model: Model) -> float:
+    """The most that making a smaller model from this one takes, unless shared tables must be written out."""
+    return listing_bytes(model) + 32 * len(model.terms.values)
 
 
 def may_have_parallel_factors(model: Model) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,6 +16,7 @@ from mrfsolve.solvers.options import Options
 
 SLICE = 5_000_000  # the steps that a kernel may take before it returns: some tens of milliseconds
 ALWAYS_AVAILABLE = 32 * 2**20  # bytes; below this, the system is not asked
+WORTH_COUNTING = 2**18  # bytes
 
 
 class Progress(NamedTuple):
@@ -44,6 +46,7 @@ class Run:
         self.trace: list[Progress] = []
         self.lock = threading.RLock()
         self.kept_for_min_marginals: list[list[Any]] = []
+        self._ledger = _Ledger()
         self._on_progress = on_progress
         self._started = work_seconds()
         self._allowed = math.inf if options.time_limit is None else options.time_limit - read_seconds
@@ -107,9 +110,29 @@ class Run:
         return available_memory() // 2 if self._given_memory is None else self._given_memory
 
     def fits(self, size: float) -> bool:
+        """Beside all that is held already."""
+        size += self._ledger.held
         return (self._given_memory is None and size <= ALWAYS_AVAILABLE) or size <= self.memory_limit
 
-    def require_memory(self, size: float, what: str = "it") -> None:
+    def require_memory(self, size: float, what: str = "it", holder: object = None) -> None:
         if not self.fits(size):
-            limit = format_size(self.memory_limit)
-            raise SolverDeclined(f"{what} would need {format_size(size)} of memory, and the limit is {limit}")
+            needed, limit = format_size(size + self._ledger.held), format_size(self.memory_limit)
+            raise SolverDeclined(f"{what} would need {needed} of memory, and the limit is {limit}")
+        if holder is not None:
+            self.hold(size, holder)
+
+    def hold(self, size: float, holder: object) -> None:
+        """Count this much against the limit for as long as the holder lives, since methods run side by side."""
+        if size >= WORTH_COUNTING:
+            self._ledger.add(size)
+            weakref.finalize(holder, self._ledger.add, -size).atexit = False
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.held = 0.0
+        self._lock = threading.RLock()
+
+    def add(self, size: float) -> None:
+        with self._lock:
+            self.held += size

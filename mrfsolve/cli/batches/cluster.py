@@ -9,7 +9,7 @@ from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
 from mrfsolve.errors import InputError, needing_extra
 from mrfsolve.resources import available_memory
 
-with needing_extra("cluster", "--scheduler"):
+with needing_extra("cluster", "distributed", "--scheduler"):
     import distributed
 
 SECONDS_TO_CONNECT = 10

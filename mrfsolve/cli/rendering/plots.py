@@ -17,7 +17,7 @@ from mrfsolve.solvers.result import Result
 from mrfsolve.solvers.run import Progress
 from mrfsolve.solvers.table import SOLVERS
 
-with needing_extra("plot", "--plot"):
+with needing_extra("plot", "matplotlib", "--plot"):
     from matplotlib import colormaps
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D

@@ -78,7 +78,7 @@ class Cutter:
     def __init__(self, model: Model, arcs: Arcs, edge_clip: float, whole: bool, run: Run) -> None:
         units, dtype = choose_units(arcs, edge_clip, whole)
         self.is_exact = whole and units.per_cost == 1
-        run.require_memory(network_bytes(arcs, dtype), "the flow network")
+        run.require_memory(network_bytes(arcs, dtype), "the flow network", self)
         self.model = model
         self.units = units
         self.network = new_network(arcs, dtype)

@@ -17,7 +17,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.observation import least_labels
 from mrfsolve.model.restriction import flags_for
 from mrfsolve.solvers.linear import highs as backend
-from mrfsolve.solvers.linear.polytope import polytope_of
+from mrfsolve.solvers.linear.polytope import BYTES_PER_NONZERO, polytope_of
 from mrfsolve.solvers.messages.ascent import ascend
 from mrfsolve.solvers.messages.srmp import Srmp
 from mrfsolve.solvers.monitor import Monitor
@@ -56,6 +56,7 @@ class _Program:
             self._unit = 2.0 ** min(0, math.floor(math.log2(self._unit)))
         polytope = polytope_of(monitor, self._unit, min(monitor.useful_range, LARGEST_COST * self._unit))
         self._margin = MARGIN + MARGIN_PER_COST * polytope.costs.max(initial=0)
+        monitor.run.hold(BYTES_PER_NONZERO * len(polytope.rows), self)
         self._rows = len(polytope.totals)
         self._highs = highs = backend.load(monitor, polytope, integer_columns=len(monitor.model.unary))
         highs.setOptionValue("mip_rel_gap", 0.0)

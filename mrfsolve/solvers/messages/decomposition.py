@@ -36,7 +36,7 @@ class Decomposition:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         graph, nodes = monitor.model.flat, monitor.model.node_count
-        monitor.run.require_memory(80 * graph.message_start[-1])
+        monitor.run.require_memory(80 * graph.message_start[-1], holder=self)
         copies, copy_of_slot = np.unique(
             np.append(_forest_of_factors(graph)[graph.factor_of] * nodes + graph.scope, np.arange(nodes)),
             return_inverse=True,

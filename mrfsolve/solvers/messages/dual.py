@@ -40,7 +40,7 @@ class Dual:
         self._is_of_model = graph is None
         self.graph = graph = monitor.model.flat if graph is None else graph
         self.constant, self.doubt = monitor.model.constant, 0.0
-        monitor.run.require_memory(24 * graph.message_start[-1] + 16 * len(graph.unary))
+        monitor.run.require_memory(24 * graph.message_start[-1] + 16 * len(graph.unary), holder=self)
         self.moved = np.zeros(graph.message_start[-1])
         self.pad = pad_for(graph)
         self.belief = np.empty(graph.labels.max(initial=1))

@@ -36,7 +36,7 @@ class WavefrontPropagation(PairwiseTrws):
     def __init__(self, monitor: Monitor, semiring: Semiring) -> None:
         super().__init__(monitor, gives_intervals=False)
         messages = self.field.messages
-        monitor.run.require_memory(2 * messages.nbytes + 8 * len(monitor.model.unary), "its messages and beliefs")
+        monitor.run.require_memory(messages.nbytes + 8 * len(monitor.model.unary), "its messages and beliefs", self)
         self._semiring = semiring
         self._replaced = aligned_zeros(len(messages), messages.dtype)
         self._changes: list[Array] = []

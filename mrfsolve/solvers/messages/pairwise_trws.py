@@ -41,7 +41,7 @@ class PairwiseTrws:
         self._message_range = math.inf if np.isinf(model.terms.values).any() else carried  # of all edges together
         suits = survey.floor_magnitude <= 100 * carried and 1e-20 < carried < 1e30 and survey.largest < 1e30
         dtype = np.float32 if suits and len(model.unary) >= NARROW_FROM else np.float64
-        monitor.run.require_memory(len(arcs.weights) * labels * np.dtype(dtype).itemsize, "its messages")
+        monitor.run.require_memory(len(arcs.weights) * labels * np.dtype(dtype).itemsize, "its messages", self)
         messages = aligned_zeros((arcs.reach + len(arcs.weights)) * labels, dtype)
         self.field = Field(arcs, model.unary, messages, *_rows_of(model))
 

@@ -45,6 +45,7 @@ class Tightening:
         self._unary, self._scope_start, self._scope, self._table_start, self._tables = tabulated(
             monitor.model, self._cap
         )
+        monitor.run.hold(64 * len(self._tables), self)
         self._error = float(monitor.scale.rounding(monitor.energy, additions=8))
         is_edge = np.diff(self._scope_start) == 2
         self._edge_ids = np.flatnonzero(is_edge)

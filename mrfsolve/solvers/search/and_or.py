@@ -51,12 +51,13 @@ def and_or_steps(monitor: Monitor) -> Iterator[float]:
         if ordering.left_over or monitor.should_stop():
             return
         split = partition(graph, ordering.order, size_limit)
-        while not run.fits(16 * split.entries + 16 * CACHE_ENTRIES * (table_work > 1e7)):
+        while not run.fits(8 * len(graph.terms.values) + 16 * split.entries + 16 * CACHE_ENTRIES * (table_work > 1e7)):
             if size_limit < 4:
                 return
             size_limit, table_work = size_limit / 2, math.inf
             split = partition(graph, ordering.order, size_limit)
         buckets = MiniBuckets(graph, split)
+        run.hold(buckets.tables.store.nbytes, buckets)
         yield 20_000.0 * len(split.cliques.node)
         yield from buckets.inward_slices()
         table_work = max(table_work, 3 * buckets.work + 20_000 * len(split.cliques.node))
@@ -91,6 +92,7 @@ class _Search:
         entries = 1 << int(min(CACHE_ENTRIES, max(1024, work / 200))).bit_length() - 1
         entries = entries if monitor.run.fits(32 * entries) else 1024
         self._cache = Cache(np.zeros(entries, np.int64), np.empty(entries))
+        monitor.run.hold(16 * entries, self)
         self._spent = 0.0
 
     def steps(self, allowed: float) -> Iterator[float]:

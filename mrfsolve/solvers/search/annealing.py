@@ -46,7 +46,7 @@ class Annealer:
         self._generator = np.random.default_rng(seed)
         graph = monitor.model.flat
         arity = np.diff(graph.scope_start)
-        monitor.run.require_memory(120 * float(np.sum(arity * (arity - 1))) + 24 * len(graph.terms.values))
+        monitor.run.require_memory(120 * float(np.sum(arity * (arity - 1))) + 24 * len(graph.terms.values), holder=self)
         self._influences = _influences_of(graph)
         self._chain = Chain(
             labelling=np.zeros(len(graph.labels), np.int32),

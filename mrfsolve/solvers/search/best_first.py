@@ -74,8 +74,9 @@ class BestFirst:
         monitor.run.require_memory(4 * row_bytes + 56 * labels, "its search")
         frames = int(np.clip(FRAME_BYTES // row_bytes, 1, labels + 1))
         records = int(min(records, 2 * graph.labels.prod(dtype=float, where=np.arange(nodes) < 30) + 8))
-        while not monitor.run.fits(frames * row_bytes + 64 * records) and frames * records > 1:
+        while not monitor.run.fits(2 * (frames * row_bytes + 64 * records)) and frames * records > 1:
             frames, records = (frames + 1) // 2, (records + 1) // 2
+        monitor.run.hold((frames + 4) * row_bytes + 64 * records, self)
         self._memory = memory = Memory(
             floats=np.empty((frames + 2, 3 + labels + moved + nodes)),
             integers=np.empty((frames + 2, 2 * nodes + len(graph.term)), np.int32),

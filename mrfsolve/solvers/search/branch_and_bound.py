@@ -47,7 +47,8 @@ def _and_or_after_messages(monitor: Monitor) -> Steps:
     """Mini-buckets lose less from a model whose costs message passing has already spread."""
     if not is_narrow_enough(monitor):
         return
-    if table_sizes(monitor.model.flat).sum() > WRITTEN_OUT_ENTRIES:
+    entries = table_sizes(monitor.model.flat).sum()
+    if entries > WRITTEN_OUT_ENTRIES or not monitor.run.fits(64 * entries):
         yield from and_or_steps(monitor)
         return
     dual = Srmp(monitor)

@@ -11,7 +11,7 @@ from mrfsolve.model.restriction import Restriction, flags_for, restrict
 from mrfsolve.solvers.cuts.roof import Roof
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.monitor import Monitor
-from mrfsolve.solvers.parts import Part, in_parts
+from mrfsolve.solvers.parts import Part, in_parts, restriction_bytes
 from mrfsolve.solvers.simplify.dead_ends import drop_dead_ends
 from mrfsolve.solvers.simplify.determined import find_followers
 from mrfsolve.solvers.simplify.fringe import without_fringe
@@ -32,16 +32,19 @@ def simplified(monitor: Monitor, dual: Dual | None = None) -> Iterator[Monitor]:
             if part is not None:
                 core = nested.enter_context(in_parts(core, [part], keeps_every_labelling=False))[0]
 
+        def can_go_on() -> bool:
+            return not core.should_stop() and core.run.fits(restriction_bytes(core.model))
+
         before = np.inf
-        while len(core.model.unary) < WORTHWHILE * before and not core.should_stop():
+        while len(core.model.unary) < WORTHWHILE * before and can_go_on():
             before = len(core.model.unary)
             enter(_with_fewer_labels(core, dual if core is monitor else None))
             for step in (_without_followers, without_fringe):
-                if not core.should_stop():
+                if can_go_on():
                     enter(step(core))
-        if not core.should_stop():
+        if can_go_on():
             enter(_without_persistent(core))
-        if not core.should_stop() and not core.model.factors.is_pairwise:
+        if can_go_on() and not core.model.factors.is_pairwise:
             enter(without_fringe(core, degree=4, size=64))  # larger factors also tighten the relaxation
         yield core
 

@@ -9,6 +9,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.kernels.arithmetic import random_state
 from mrfsolve.kernels.threads import side_by_side
 from mrfsolve.model.model import Model
+from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.mini_buckets import MiniBuckets, partition
 from mrfsolve.solvers.elimination.ordering import Ordering
 from mrfsolve.solvers.run import Run
@@ -29,7 +30,7 @@ def weighted_mini_buckets(
     size, split = 16.0, None
     while not run.is_over():
         larger = partition(graph, order, size)
-        if not run.fits(9 * larger.entries) or (split and larger.entries > allowed):
+        if not run.fits(9 * larger.entries + memory_of(graph, ordering, 0)) or (split and larger.entries > allowed):
             break
         split = larger
         if len(split.shared) == 0:
@@ -38,6 +39,7 @@ def weighted_mini_buckets(
     if split is None:
         return None
     buckets = MiniBuckets(graph, split, np.ones(len(order), bool) if is_summed is None else is_summed)
+    run.hold(buckets.tables.store.nbytes, buckets)
     return buckets if buckets.pass_inward(run.is_over) else None
 
 

@@ -107,6 +107,7 @@ def marginals(
     def work() -> None:
         try:
             run.require_memory(BYTES_PER_LABEL * len(model.unary) + BYTES_PER_NODE * model.node_count)
+            run.hold(16 * len(model.unary), observed)
             whole, offset = tempered(observed, temperature)
             is_possible, part = prepared(whole, run)
             found = _run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE

@@ -14,7 +14,7 @@ from mrfsolve.model.regularity import is_image
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.tabulation import from_zero
-from mrfsolve.solvers.parts import BYTES_PER_SLOT, may_have_parallel_factors
+from mrfsolve.solvers.parts import may_have_parallel_factors, restriction_bytes
 from mrfsolve.solvers.run import Run
 from mrfsolve.solvers.simplify.supports import supported_labels
 
@@ -54,7 +54,7 @@ def prepared(model: Model, run: Run) -> tuple[bool, Restriction | None]:
         return False, None
     if is_image(model) and run.options.solver in ("auto", "loopy-bp"):
         return True, None
-    run.require_memory(BYTES_PER_SLOT * model.size - 180 * len(model.terms.values), "listing its factors")
+    run.require_memory(restriction_bytes(model), "listing its factors")
     alive = supported_labels(model.flat, np.ones(len(model.unary), bool))
     if alive is None:
         return False, None
