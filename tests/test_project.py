@@ -2,14 +2,15 @@
 
 import ast
 import re
-import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from click.testing import CliRunner
+from commands import run
+from documented import run_examples
+from PIL import Image
 
-from mrfsolve import read
 from mrfsolve.cli.main import main
 from mrfsolve.solvers.table import SOLVERS
 
@@ -19,6 +20,8 @@ MAY_IMPORT = {
     "model": {"kernels"},
     "formats": {"kernels", "model"},
     "solvers": {"kernels", "model"},
+    "images": {"kernels", "model", "solvers"},
+    "lessons": {"kernels", "model", "solvers"},
 }
 
 
@@ -28,15 +31,12 @@ MAY_IMPORT = {
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "problems", tmp_path / "problems")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
-        if language == "python":
-            exec(block, names)
-        elif language == "yaml":
-            Path("shown.yaml").write_text(block)
-            assert read("shown.yaml").node_count
-        for command in re.findall(r"^mrfsolve (.*)", block, re.MULTILINE) if language == "sh" else ():
-            assert CliRunner().invoke(main, shlex.split(command, comments=True)).exit_code == 0, command
+    generator = np.random.default_rng(0)
+    for name, colours in {"left": 256, "right": 256, "photo": 256, "strokes": 3, "mask": 2}.items():
+        Image.fromarray((generator.integers(colours, size=(12, 16)) * 255 // (colours - 1)).astype(np.uint8)).save(
+            f"{name}.png"
+        )
+    run_examples(page, lambda arguments: run(*arguments).exit_code)
     for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
         assert (page.parent / link).exists()
 
@@ -55,3 +55,12 @@ def test_imports_point_one_way(folder):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("mrfsolve.")
     }
     assert imported & {*MAY_IMPORT, "cli"} <= {folder, *MAY_IMPORT[folder]}
+
+
+def test_the_docs_name_every_command_and_option():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
+    commands |= {f"image {name}": command for name, command in commands["image"].commands.items()}
+    options = {max(option.opts, key=len) for command in commands.values() for option in command.params}
+    words = [f"mrfsolve {name}" for name in commands] + [option for option in options if option.startswith("--")]
+    assert [word for word in words if not re.search(rf"{word}\b(?!-)", manual)] == []

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
+from mrfsolve.errors import SolverDeclined
 from mrfsolve.model.regularity import IMAGE_NODES, is_image
 from mrfsolve.solvers.auto.general import general_steps
 from mrfsolve.solvers.monitor import Monitor
@@ -16,10 +17,14 @@ IMAGE_STEPS = "it is large and wide, so messages for the bound, cuts for the lab
 
 
 def solve(monitor: Monitor) -> None:
-    if monitor.model.node_count >= IMAGE_NODES and _solve_as_image(monitor):
-        return
-    with condensed(monitor) as part:
-        solve_condensed(part)
+    try:
+        if monitor.model.node_count < IMAGE_NODES or not _solve_as_image(monitor):
+            with condensed(monitor) as part:
+                solve_condensed(part)
+    except SolverDeclined as declined:
+        if monitor.labelling is None:
+            raise
+        monitor.run.reason = f"to go further, {declined}"
 
 
 def solve_condensed(monitor: Monitor) -> None:
