@@ -13,15 +13,8 @@ HEADINGS = ("peer s", "1 thread s", "2 threads s", "ratio, 1", "ratio, 2")
 
 def edge_list(model):
     """The peers' input, made before their clock starts."""
-    edges, weights = (
-        model.factors.nodes.reshape(-1, 2).astype(np.int32),
-        model.factors.weight.astype(np.int32),
-    )
-    return (
-        np.ascontiguousarray(model.unary.reshape(-1, 2)[:, ::-1]),
-        edges,
-        np.stack([weights, weights], axis=1),
-    )
+    edges, weights = model.factors.nodes.reshape(-1, 2).astype(np.int32), model.factors.weight.astype(np.int32)
+    return np.ascontiguousarray(model.unary.reshape(-1, 2)[:, ::-1]), edges, np.stack([weights, weights], axis=1)
 
 
 def bk(terminals, edges, capacities):
@@ -76,10 +69,7 @@ def strokes():
     for session in sessions:
         session.solve()
     for number in range(11):
-        label, stroke = (
-            number % 2,
-            nodes.reshape(model.shape)[9 * number : 9 * number + 3, 48:51, 20:80].reshape(-1),
-        )
+        label, stroke = number % 2, nodes.reshape(model.shape)[9 * number : 9 * number + 3, 48:51, 20:80].reshape(-1)
 
         def peer(label=label, stroke=stroke):
             graph.add_grid_tedges(stroke, 10**6 * (1 - label), 10**6 * label)
@@ -91,11 +81,7 @@ def strokes():
             sessions[threads - 1].fix(label, stroke)
             return sessions[threads - 1].solve(threads=threads)
 
-        (theirs, labelling), (one, _), (two, result) = (
-            once(peer),
-            once(lambda: ours(1)),
-            once(lambda: ours(2)),
-        )
+        (theirs, labelling), (one, _), (two, result) = once(peer), once(lambda: ours(1)), once(lambda: ours(2))
         assert result.status == "optimal" and result.energy == model.energy(labelling)
         times.append((theirs, one, two))
     theirs, one, two = np.mean(times[1:], axis=0)

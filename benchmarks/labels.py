@@ -114,13 +114,7 @@ def bounds():
             seconds_until(name, "trws", n, lambda progress, bound=bound: progress.lower_bound >= bound) for n in (1, 2)
         )
         show(
-            name,
-            peer,
-            one,
-            two,
-            peer / one,
-            peer / two,
-            two / gco_run(name)[0] if name in ("tsukuba", "teddy") else "",
+            name, peer, one, two, peer / one, peer / two, two / gco_run(name)[0] if name in ("tsukuba", "teddy") else ""
         )
 
 
@@ -157,22 +151,14 @@ def scale():
     grids = [Model.from_grid(**small), Model.from_grid(pairwise=small["pairwise"], **mirrored)]
     for name, models, options in (
         ("cut, 1 and 10 megapixels", grids, {"solver": "graph-cut"}),
-        (
-            "trws, 0.1 and 1 megapixels",
-            [_stereo_like(316), _stereo_like(1000)],
-            {"solver": "trws", "iterations": 10},
-        ),
+        ("trws, 0.1 and 1 megapixels", [_stereo_like(316), _stereo_like(1000)], {"solver": "trws", "iterations": 10}),
     ):
         runs = best_of(
-            1,
-            *(lambda model=model, options=options: solve(model, min_marginals="none", **options) for model in models),
+            1, *(lambda model=model, options=options: solve(model, min_marginals="none", **options) for model in models)
         )
         each = [1e9 * taken / model.node_count for (taken, _), model in zip(runs, models, strict=True)]
         show(name, *each, each[1] / each[0])
-    show(
-        "peak memory / float32 unaries",
-        float(subprocess.check_output([sys.executable, __file__, "--memory"])),
-    )
+    show("peak memory / float32 unaries", float(subprocess.check_output([sys.executable, __file__, "--memory"])))
 
 
 if __name__ == "__main__":

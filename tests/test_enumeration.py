@@ -10,8 +10,10 @@ from oracle import COSTS, assert_true_claims, cases, random_case
 
 from mrfsolve import SolverDeclined, solve
 from mrfsolve.kernels import sized_for
+from mrfsolve.model.regularity import has_one_term
 from mrfsolve.solvers import closing
-from mrfsolve.solvers.auto import narrow
+from mrfsolve.solvers.auto import easy, narrow, pipeline
+from mrfsolve.solvers.messages import loopy_images, pairwise_trws
 from mrfsolve.solvers.table import EXACT, SOLVERS
 
 # The models that each exact solver must accept, and then prove.
@@ -105,3 +107,21 @@ def test_auto_proves_the_optimum_without_elimination(compiled, monkeypatch, case
     result = solve(case.model, fixed=case.fixed)
     assert result.status in ("optimal", "infeasible")
     assert_true_claims(case, result)
+
+
+@pytest.mark.parametrize("solver", ["auto", "trws", "loopy-bp", "expansion"])
+@given(case=cases(["lattice", "edge list"]))
+def test_the_narrow_types_of_large_models_claim_nothing_false(compiled, monkeypatch, solver, case):
+    monkeypatch.setattr(pairwise_trws, "NARROW_FROM", 0)
+    monkeypatch.setattr(loopy_images, "FROM_NODES", 0)
+    monkeypatch.setattr(pipeline, "IMAGE_NODES", 1)
+    monkeypatch.setattr(pipeline, "is_image", has_one_term)
+    assert_true_claims(case, solve(case.model, solver, fixed=case.fixed, iterations=40))
+
+
+@given(case=cases(["submodular"], ["huge"]))
+def test_exact_mode_closes_what_a_coarse_cut_leaves_open(compiled, monkeypatch, case):
+    monkeypatch.setattr(easy, "SMALL_MODEL", 0)
+    result = solve(case.model, fixed=case.fixed, min_marginals="exact")
+    assert_true_claims(case, result)
+    assert result.min_marginals.exact

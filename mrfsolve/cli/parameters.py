@@ -61,10 +61,7 @@ reading = together(
 )
 
 memory = click.option(
-    "--memory-limit",
-    metavar="SIZE",
-    callback=_size,
-    help="Such as 4GB.  [default: half of what is available]",
+    "--memory-limit", metavar="SIZE", callback=_size, help="Such as 4GB.  [default: half of what is available]"
 )
 
 
@@ -83,10 +80,7 @@ def limits(default_seconds: float) -> Callable[[Command], Command]:
         memory,
         click.option("--iterations", type=click.IntRange(min=1), metavar="N", help="Stop after this many iterations."),
         click.option(
-            "--threads",
-            type=click.IntRange(1, MAX_THREADS),
-            metavar="N",
-            help="For one problem.  [default: all cores]",
+            "--threads", type=click.IntRange(1, MAX_THREADS), metavar="N", help="For one problem.  [default: all cores]"
         ),
         click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="For random choices."),
         click.option(

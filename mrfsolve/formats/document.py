@@ -140,11 +140,7 @@ class _Reader:
 
     def _add_factor(self, factor: Any) -> None:
         self._check_keys(factor, _FACTOR_KEYS, "a factor")
-        if "table" not in factor or factor.keys() - {"table"} not in (
-            {"nodes"},
-            {"child"},
-            {"child", "parents"},
-        ):
+        if "table" not in factor or factor.keys() - {"table"} not in ({"nodes"}, {"child"}, {"child", "parents"}):
             raise InputError("a factor needs `table`, and either `nodes` or `child` with any `parents`")
         if "nodes" in factor:
             names = _names(factor["nodes"])

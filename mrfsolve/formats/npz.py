@@ -58,13 +58,5 @@ def load_arrays(source: Source) -> dict[str, Array]:
         pickled = "allow_pickle" in str(error)
         cause = "it holds pickled Python objects, which are never loaded" if pickled else str(error).split("\n")[0]
         raise source.error(cause, place) from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        OSError,
-        RuntimeError,
-        TokenError,
-        SyntaxError,
-    ) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, SyntaxError) as error:
         raise source.error(f"not an NPZ archive, or a damaged one ({error})", place) from None

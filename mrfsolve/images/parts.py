@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import numbers, whole_numbers
 from mrfsolve.model.limits import check_costs
 from mrfsolve.model.model import Model
-from mrfsolve.model.structure import cycle_counts, traverse
+from mrfsolve.model.structure import Traversal, cycle_counts, traverse
 from mrfsolve.model.terms import LINEAR, QUADRATIC
 from mrfsolve.solvers.messages.planar import Spring, planar_message
 
@@ -23,6 +24,12 @@ class Detection:
     positions: Array | None  # (P, 2) each part's row and column; None if every placing is forbidden
     energy: float
     min_marginals: Array  # (P, H, W) the least energy with that part there
+
+
+class _Link(NamedTuple):
+    part: int
+    parent: int
+    spring: Spring  # from the part to its parent
 
 
 def locate_parts(
@@ -47,30 +54,30 @@ def locate_parts(
     springs, walk = _springs(len(graph.term), offsets, weights, form, cap, max(beliefs.shape[1:])), traverse(graph)
     if cycle_counts(graph, walk).any():
         raise InputError("the edges form a cycle, but the parts must form a tree")
-    # Each spring now runs from a part to its parent. An edge's first node is in an even slot.
+    # An edge's first node is in an even slot.
     links = [
-        (part, graph.scope[slot ^ 1], springs[slot >> 1].reversed() if slot & 1 else springs[slot >> 1])
+        _Link(part, graph.scope[slot ^ 1], springs[slot >> 1].reversed() if slot & 1 else springs[slot >> 1])
         for part in walk.order
         if (slot := walk.reached_by[part]) >= 0
     ]
+    return _propagate(beliefs, links, walk)
+
+
+def _propagate(beliefs: Array, links: list[_Link], walk: Traversal) -> Detection:
+    """Up to the roots and down again, turning the costs into min-marginals. Parents come first in `links`."""
     upwards = {}
     for part, parent, spring in reversed(links):
         upwards[part] = planar_message(beliefs[part], spring)
         beliefs[parent] += upwards[part]
-    roots = np.flatnonzero(walk.reached_by < 0)
-    optima = np.zeros(walk.component_count)
-    optima[walk.component[roots]] = [beliefs[root].min() for root in roots]
-    energy = math.fsum(optima)
-    if energy == math.inf:
+    roots = walk.order[walk.reached_by[walk.order] < 0]
+    optima = np.array([beliefs[root].min() for root in roots])
+    if (energy := math.fsum(optima)) == math.inf:
         return Detection(None, energy, np.full_like(beliefs, math.inf))
-
     positions = np.empty((len(beliefs), 2), np.int64)
-    for root in roots:
-        positions[root] = _least_position(beliefs[root])
+    positions[roots] = [_least_position(beliefs[root]) for root in roots]
     for part, parent, spring in links:
-        positions[part] = _least_position(
-            beliefs[part] + spring.costs_given_second(positions[parent], beliefs.shape[1:])
-        )
+        stretch = spring.costs_given_second(positions[parent], beliefs.shape[1:])
+        positions[part] = _least_position(beliefs[part] + stretch)
         beliefs[part] += planar_message(beliefs[parent] - upwards.pop(part), spring.reversed())
     beliefs += (energy - optima[walk.component])[:, None, None]
     return Detection(positions, energy, beliefs)

@@ -83,11 +83,9 @@ def _add_dissimilarities(
 ) -> None:
     value, low, high = left.values[y, channel, x], left.lowest[y, channel, x], left.highest[y, channel, x]
     first = left.values.shape[2] - 1 - x
-    others, lows, highs = (
-        mirrored.values[y, channel, first:],
-        mirrored.lowest[y, channel, first:],
-        mirrored.highest[y, channel, first:],
-    )
+    others = mirrored.values[y, channel, first:]
+    lows = mirrored.lowest[y, channel, first:]
+    highs = mirrored.highest[y, channel, first:]
     for disparity in range(len(costs)):
         to_right = max(value - highs[disparity], lows[disparity] - value)
         to_left = max(others[disparity] - high, low - others[disparity])

@@ -148,12 +148,7 @@ def store_some(_: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
             with whole:
                 builder.store(stored, pointer, align=1)
             with part:
-                _call(
-                    builder,
-                    _masked_name("store", array.dtype),
-                    ir.VoidType(),
-                    [stored, pointer, _I32(1), mask],
-                )
+                _call(builder, _masked_name("store", array.dtype), ir.VoidType(), [stored, pointer, _I32(1), mask])
 
     return types.void(array, types.int64, types.int64, lanes), emit
 

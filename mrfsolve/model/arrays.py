@@ -49,11 +49,7 @@ def grid_parts(
 
 
 def lattice_parts(
-    unary: ArrayLike,
-    pairwise: ArrayLike,
-    offsets: ArrayLike,
-    weights: ArrayLike | None,
-    mask: ArrayLike | None,
+    unary: ArrayLike, pairwise: ArrayLike, offsets: ArrayLike, weights: ArrayLike | None, mask: ArrayLike | None
 ) -> Parts:
     costs = numbers(unary, "unary")
     if costs.ndim < 2 or 0 in costs.shape:
@@ -109,10 +105,8 @@ def with_edge_costs(
     pairwise: ArrayLike | None,
     weights: ArrayLike | None,
 ) -> tuple[Terms, Factors | Lattice]:
-    term, scales = (
-        factors.term,
-        factors.weight if weights is None else _shaped(weights, "weights", factors.weight.shape),
-    )
+    term = factors.term
+    scales = factors.weight if weights is None else _shaped(weights, "weights", factors.weight.shape)
     if pairwise is not None:
         tables = _checked_pairwise(pairwise, labels, len(term))
         terms, term_of = terms_of(tables)
@@ -136,11 +130,7 @@ def _lattice_parts(
     narrow = [_check_weights(scales, name, table) for name, scales in weights.items()]
     dtype = np.float32 if all(narrow) else np.float64
     nodes = _nodes_of(costs)
-    return (
-        *nodes,
-        terms_of(table)[0],
-        build_lattice(costs.shape[:-1], offsets, list(weights.values()), dtype, mask),
-    )
+    return *nodes, terms_of(table)[0], build_lattice(costs.shape[:-1], offsets, list(weights.values()), dtype, mask)
 
 
 def _nodes_of(costs: Array) -> tuple[Array, Array]:

@@ -25,13 +25,7 @@ class Scorer:
     """
 
     def __init__(
-        self,
-        labels: Array,
-        unary: Array,
-        terms: Terms,
-        structure: Factors | Lattice,
-        constant: float,
-        ceiling: float,
+        self, labels: Array, unary: Array, terms: Terms, structure: Factors | Lattice, constant: float, ceiling: float
     ) -> None:
         self._parts = labels, unary, terms, structure
         self._constant = constant

@@ -43,7 +43,7 @@ def overlap(shape: Sequence[int], offset: Sequence[int]) -> tuple[slice, ...]:
 def build_lattice(
     shape: tuple[int, ...], offsets: Array, weights: Sequence[Array], dtype: type, mask: Array | None
 ) -> Lattice:
-    """weights[k] covers overlap(shape, offsets[k]), and is indexed by each edge's first node."""
+    """weights[k] covers overlap(shape, offsets[k]), is indexed by each edge's first node, and is 0 off the mask."""
     cell_strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
     used = np.flatnonzero((np.abs(offsets) < shape).all(axis=1))
     used = used[np.argsort(-np.abs(offsets[used] @ cell_strides), kind="stable")]
@@ -51,9 +51,6 @@ def build_lattice(
     forwards = np.where(backwards[:, None], -offsets[used], offsets[used])
     spread: Array = np.zeros((len(used), *shape), dtype)
     for link, offset in enumerate(forwards):
-        earlier = overlap(shape, offset)
-        spread[link][earlier] = weights[used[link]]
-        if mask is not None:
-            spread[link][earlier][~(mask[earlier] & mask[overlap(shape, -offset)])] = 0
+        spread[link][overlap(shape, offset)] = weights[used[link]]
     links = Links(forwards @ cell_strides, backwards, spread.reshape(len(used), math.prod(shape)))
     return Lattice(shape, forwards, all_frozen(links), None if mask is None else mask.reshape(-1))

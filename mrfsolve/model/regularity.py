@@ -91,9 +91,7 @@ def _with_one_term(model: Model) -> Rewriting | None:
     table = (terms.table(widest, (labels, labels)) - offsets[widest]) / unit
     weights = factors.weight * scales[factors.term]
     edges = Factors.of_edges(
-        factors.nodes.reshape(-1, 2)[weights != 0],
-        np.zeros(np.count_nonzero(weights), np.int64),
-        weights[weights != 0],
+        factors.nodes.reshape(-1, 2)[weights != 0], np.zeros(np.count_nonzero(weights), np.int64), weights[weights != 0]
     )
     constant = model.constant + float(np.sum(uses * (offsets + misses.min(axis=1))))
     shared = replace(model, terms=terms_of(table)[0], structure=edges, constant=constant)

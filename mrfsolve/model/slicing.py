@@ -34,16 +34,12 @@ class _Targets(NamedTuple):
 def slice_factors(graph: FactorGraph, factors: Array, kept: Kept, labels: Array) -> Model:
     slot_count = (graph.scope_start[factors + 1] - graph.scope_start[factors]).sum()
     targets = _Targets(
-        np.zeros(len(factors) + 1, np.int64),
-        np.empty(slot_count, np.int64),
-        *np.empty((2, len(factors)), np.int64),
+        np.zeros(len(factors) + 1, np.int64), np.empty(slot_count, np.int64), *np.empty((2, len(factors)), np.int64)
     )
     count = _group(graph, factors, kept, targets, np.full(2 << len(factors).bit_length(), -1))
-    start, scope, source = (
-        targets.start[: count + 1],
-        targets.scope[: targets.start[count]],
-        targets.whole_source[:count],
-    )
+    start = targets.start[: count + 1]
+    scope = targets.scope[: targets.start[count]]
+    source = targets.whole_source[:count]
 
     # A factor that lost nothing and met no other keeps its term, so that sharing and formulas survive.
     intact = source >= 0

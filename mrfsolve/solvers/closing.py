@@ -25,8 +25,7 @@ SEARCH_ALONE_UP_TO = 1e8  # beyond that, each label gets the whole of `auto`
 
 def close_intervals(monitor: Monitor) -> None:
     """Works on a monitor of its own, so the labelling and the bound stay those of the solver that was asked for."""
-    nodes = monitor.model.node_count
-    if monitor.run.is_over() or intervals_of(monitor, nodes).closed.all():
+    if _is_done(monitor):
         return
     own = Monitor(monitor.model, monitor.run)
     own.stops_at_proof = False
@@ -37,14 +36,18 @@ def close_intervals(monitor: Monitor) -> None:
     monitor.lower_ends.append(lambda count: intervals_of(own, count).lower)
     monitor.upper_ends.append(lambda count: intervals_of(own, count).upper)
     with monitor.run.in_the_background():
-        # Huge costs beside small ones can make a cut too coarse to close every interval.
-        if not (cut_if_submodular(own) and (own.run.is_over() or intervals_of(own, nodes).closed.all())):
+        if not (cut_if_submodular(own) and _is_done(own)):
             with condensed(own) as part:
                 _close(part)
 
 
+def _is_done(monitor: Monitor) -> bool:
+    """An exact method may not be: huge costs beside small ones can make a cut too coarse to close every interval."""
+    return monitor.run.is_over() or bool(intervals_of(monitor, monitor.model.node_count).closed.all())
+
+
 def _close(monitor: Monitor) -> None:
-    if monitor.model.node_count == 0 or monitor.run.is_over() or solve_if_easy(monitor):
+    if monitor.model.node_count == 0 or monitor.run.is_over() or (solve_if_easy(monitor) and _is_done(monitor)):
         return
     with split_off_easy(monitor) as parts:
         if parts == [monitor]:

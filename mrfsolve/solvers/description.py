@@ -20,7 +20,7 @@ from mrfsolve.model.structure import cycle_counts, traverse
 from mrfsolve.model.terms import FORM_NAMES
 from mrfsolve.solvers.auto.forecast import forecast
 from mrfsolve.solvers.cuts.flow import network_bytes
-from mrfsolve.solvers.cuts.layers import split_terms
+from mrfsolve.solvers.cuts.layers import NotSubmodular, split_terms
 from mrfsolve.solvers.cuts.submodular import find_swaps
 from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.ordering import Orderings
@@ -118,7 +118,7 @@ def _submodularity(monitor: Monitor) -> tuple[bool | None, str]:
     try:
         split_terms(monitor)
     except SolverDeclined as declined:
-        return False if "convex" in str(declined) else None, str(declined)
+        return False if isinstance(declined, NotSubmodular) else None, str(declined)
     return True, "in the order of its labels"
 
 

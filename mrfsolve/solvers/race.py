@@ -60,9 +60,7 @@ class Race:
         while self.spent < until and not monitor.should_stop():
             with self._lock:
                 entrant = min(
-                    (each for each in self.entrants if not each.is_running),
-                    key=lambda each: each.used,
-                    default=None,
+                    (each for each in self.entrants if not each.is_running), key=lambda each: each.used, default=None
                 )
                 if entrant is None:
                     return

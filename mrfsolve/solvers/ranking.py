@@ -42,10 +42,7 @@ def lowest_labellings(monitor: Monitor, count: int, found: list[Ranked]) -> None
                 if not _add_subspace(monitor, [*space.barred, siblings], heap, starts):
                     return
                 space = replace(
-                    space,
-                    barred=[*space.barred, space.others[:1]],
-                    others=space.others[1:],
-                    lower=space.lower[1:],
+                    space, barred=[*space.barred, space.others[:1]], others=space.others[1:], lower=space.lower[1:]
                 )
             else:
                 found.append(space.best)

@@ -10,12 +10,7 @@ from mrfsolve.solvers.table import SOLVERS
 @click.argument("files", nargs=-1, type=click.Path(readable=False), metavar="[FILE]...")
 @click.option("--all-solvers", is_flag=True, help="Run every solver, as happens when none is named.")
 @click.option(
-    "--solver",
-    "solvers",
-    type=click.Choice(list(SOLVERS)),
-    multiple=True,
-    metavar="NAME",
-    help="May be repeated.",
+    "--solver", "solvers", type=click.Choice(list(SOLVERS)), multiple=True, metavar="NAME", help="May be repeated."
 )
 @parameters.limits(10)
 @parameters.minimising

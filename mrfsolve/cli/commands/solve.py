@@ -9,11 +9,7 @@ from mrfsolve.solvers.table import SOLVERS
 @click.command("solve", short_help="Find the best labelling, a bound and min-marginals.")
 @click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
 @click.option(
-    "--solver",
-    type=click.Choice(list(SOLVERS)),
-    default="auto",
-    metavar="NAME",
-    help="See `mrfsolve solvers`.",
+    "--solver", type=click.Choice(list(SOLVERS)), default="auto", metavar="NAME", help="See `mrfsolve solvers`."
 )
 @parameters.limits(60)
 @parameters.minimising

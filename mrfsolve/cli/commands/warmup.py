@@ -10,16 +10,12 @@ def command() -> None:
     import math
     import time
 
-    from mrfsolve.bundled import bundled_folder
-    from mrfsolve.cli.problems import model_files
-    from mrfsolve.formats.reading import read
+    from mrfsolve.cli.warming import exercises
     from mrfsolve.kernels import sized_for
-    from mrfsolve.solvers.warming import exercises
 
     started = time.monotonic()
     with sized_for(math.inf):
-        models = [read(path) for path in model_files(str(bundled_folder()))]
-    for name, exercise in exercises(models):
-        click.echo(f"compiling: {name}", err=True)
-        exercise()
+        for name, exercise in exercises():
+            click.echo(f"compiling: {name}", err=True)
+            exercise()
     click.echo(f"Every kernel is compiled ({time.monotonic() - started:.0f} s).")

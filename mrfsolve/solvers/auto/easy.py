@@ -49,9 +49,7 @@ def split_off_easy(monitor: Monitor) -> Iterator[list[Monitor]]:
         return
     of_node = group[walk.component]
     members = zip(
-        members_by_group(of_node, count),
-        members_by_group(factor_components(graph, of_node), count),
-        strict=True,
+        members_by_group(of_node, count), members_by_group(factor_components(graph, of_node), count), strict=True
     )
     with in_parts(
         monitor, [restrict(model, None, nodes, factors) for nodes, factors in members], model.constant

@@ -45,7 +45,7 @@ def hard_steps(monitor: Monitor, stage: Stage) -> Steps:
         with simplified(monitor, dual) as core:
             del dual
             try:
-                yield from general_steps(core, Stage(stage + 1))
+                yield from general_steps(core, Stage.SIMPLIFIED if stage == Stage.FRESH else Stage.PRUNED)
             finally:
                 if stage == Stage.FRESH:
                     before, after = monitor.model.node_count, core.model.node_count
@@ -64,11 +64,7 @@ def _race(monitor: Monitor, entrants: list[Entrant], budget: float) -> Steps:
 
 def _entrants(monitor: Monitor) -> list[Entrant]:
     graph, seed = monitor.model.flat, monitor.options.seed
-    entrants = [
-        *searches(monitor),
-        _local_search(monitor),
-        Entrant("mplp", _tightened_search(monitor), lambda: 0.5),
-    ]
+    entrants = [*searches(monitor), _local_search(monitor), Entrant("mplp", _tightened_search(monitor), lambda: 0.5)]
     if np.sum(table_sizes(graph) * np.diff(graph.scope_start)) <= ILP_NONZEROS:
         entrants.append(Entrant("ilp", _integer_program(monitor), lambda: 0.3, ILP_HANDICAP))
     spare_threads = monitor.run.threads - len(entrants)

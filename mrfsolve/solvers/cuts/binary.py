@@ -94,12 +94,7 @@ class BinaryCut:
             at_most, is_exact = np.empty(stop - start, np.int64), np.empty(stop - start, bool)
             pin = int(units.node_clip * units.per_cost)
             forcing = Forcing(
-                start + network.arcs.reach,
-                self._sides[start:stop],
-                at_most,
-                is_exact,
-                new_heap(stop - start),
-                pin,
+                start + network.arcs.reach, self._sides[start:stop], at_most, is_exact, new_heap(stop - start), pin
             )
             bound_by_flipping(own, forcing)
             while forcing.heap.size[0] and not (within_limit and run.is_over()):

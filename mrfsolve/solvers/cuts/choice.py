@@ -46,10 +46,7 @@ def edge_costs(choice: Choice, network: Network, node: int, other: int, edge: in
     """The unweighted term at sides 00, 01, 10 and 11, for the node that holds its rows and the other."""
     terms, term = choice.terms, term_of(network.arcs, edge)
     origin, row_step = origin_of(terms, term), row_step_of(terms, term, label_span(network.arcs, other)[1])
-    zero, one = (
-        origin + row_step * choice.zero[unsigned(node)],
-        origin + row_step * choice.one[unsigned(node)],
-    )
+    zero, one = origin + row_step * choice.zero[unsigned(node)], origin + row_step * choice.one[unsigned(node)]
     other_zero, other_one = choice.zero[unsigned(other)], choice.one[unsigned(other)]
     return (
         terms.values[unsigned(zero + other_zero)],
@@ -73,10 +70,7 @@ def add_edge(
     other = across(arcs, node, arc)[0]
     costs = edge_costs(choice, network, node if holds_rows else other, other if holds_rows else node, edge)
     both_zero, both_one = weight * costs[0], weight * costs[3]
-    cut, cut_back = (
-        weight * (costs[1] if holds_rows else costs[2]),
-        weight * (costs[2] if holds_rows else costs[1]),
-    )
+    cut, cut_back = weight * (costs[1] if holds_rows else costs[2]), weight * (costs[2] if holds_rows else costs[1])
     offset = arc - arc_span(arcs, node)[0]
     node += arcs.reach
     arc = arc_span(arcs, node)[0] + offset
@@ -86,10 +80,8 @@ def add_edge(
         network.room[unsigned(twin)] = _in_units(units, cut_back - both_zero, 2 * units.edge_clip)
         return both_zero, 0
     low = min(min(both_zero, both_one), min(cut, cut_back))
-    at_zero, at_one = (
-        _in_units(units, both_zero - low, units.edge_clip),
-        _in_units(units, both_one - low, units.edge_clip),
-    )
+    at_zero = _in_units(units, both_zero - low, units.edge_clip)
+    at_one = _in_units(units, both_one - low, units.edge_clip)
     # The cut entries are clipped at twice the others' limit, so that clipping keeps a table submodular.
     room = _in_units(units, cut - low, 2 * units.edge_clip)
     room_back = _in_units(units, cut_back - low, 2 * units.edge_clip)

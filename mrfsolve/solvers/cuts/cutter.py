@@ -102,10 +102,7 @@ class Cutter:
                 ):
                     return False
                 pairs = zip(cuts[::2], cuts[1::2], cuts[2::2], strict=False)
-                jobs, cuts = (
-                    [(start, middle - reach, middle, stop) for start, middle, stop in pairs],
-                    cuts[::2],
-                )
+                jobs, cuts = [(start, middle - reach, middle, stop) for start, middle, stop in pairs], cuts[::2]
         return True
 
     def _solve_range(self, first: int, start: int, stop: int, last: int, should_stop: Callable[[], bool]) -> bool:

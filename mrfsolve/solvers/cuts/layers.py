@@ -26,6 +26,10 @@ DIFFER, STEP_DOWN, NO_STEP_UP, NO_STEP_DOWN = range(4)
 _TERMS = np.array([[[0, 1], [1, 0]], [[0, 0], [1, 0]], [[0, math.inf], [0, 0]], [[0, 0], [math.inf, 0]]])
 
 
+class NotSubmodular(SolverDeclined):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Layers:
     model: Model
@@ -95,7 +99,7 @@ def _split(monitor: Monitor, members: Array) -> _Split:
     weights = np.minimum(weights, np.exp2(np.ceil(np.log2(monitor.useful_range / smallest_step + 1e-300))))
     coupling = np.diff(np.diff(tables, axis=1), axis=2) / -2
     if (coupling.min(axis=(1, 2)) < -TEXT_ROUNDING * np.ptp(tables, axis=(1, 2))).any():
-        raise SolverDeclined("its terms are not convex or submodular in the order of the labels")
+        raise NotSubmodular("its terms are not convex or submodular in the order of the labels")
     largest = np.abs(tables).max(axis=(1, 2), keepdims=True)
     coupling[coupling <= 2 * EPSILON * largest] = 0
 
@@ -125,10 +129,7 @@ def _binary_model(model: Model, unary: Array, start: Array, edges: list[tuple[Ar
     least = reduce_rows(np.minimum, unary, label_start)
     unary = unary - np.repeat(np.where(least < math.inf, least, 0), model.labels)
     layer_costs = np.zeros((start[-1], 2))
-    layer_costs[start[:-1], 0], layer_costs[start[1:] - 1, 1] = (
-        unary[label_start[:-1]],
-        unary[label_start[1:] - 1],
-    )
+    layer_costs[start[:-1], 0], layer_costs[start[1:] - 1, 1] = unary[label_start[:-1]], unary[label_start[1:] - 1]
 
     below = spans(start[:-1], model.labels - 2)
     pairs, costs = np.stack([below, below + 1], axis=1), unary[spans(label_start[:-1] + 1, model.labels - 2)]

@@ -69,8 +69,7 @@ class Mover:
         if not takes_part.any():
             return False
         return self._choose(
-            np.where(takes_part, np.int32(first), labelling),
-            np.where(takes_part, np.int32(second), labelling),
+            np.where(takes_part, np.int32(first), labelling), np.where(takes_part, np.int32(second), labelling)
         )
 
     def _choose(self, zero: Array, one: Array) -> bool:

@@ -30,21 +30,13 @@ def doubled(model: Model) -> Model:
     crosses = (leanings_of(model.terms).sign[factors.term] * factors.weight < 0).astype(np.int64)
     first, second = factors.nodes[::2], factors.nodes[1::2]
     edges = np.stack(
-        [
-            np.append(first, first + nodes),
-            np.append(second + nodes * crosses, second + nodes * (1 - crosses)),
-        ],
-        axis=1,
+        [np.append(first, first + nodes), np.append(second + nodes * crosses, second + nodes * (1 - crosses))], axis=1
     )
     term = term_of[np.append(4 * factors.term + crosses, 4 * factors.term + 3 - crosses)]
     unary = model.unary.reshape(-1, 2).astype(np.float64)
     both = Factors.of_edges(edges, term, np.tile(factors.weight, 2))
     return Model(
-        frozen(np.full(2 * nodes, 2)),
-        frozen(np.append(unary, unary[:, ::-1])),
-        terms,
-        both,
-        2 * model.constant,
+        frozen(np.full(2 * nodes, 2)), frozen(np.append(unary, unary[:, ::-1])), terms, both, 2 * model.constant
     )
 
 

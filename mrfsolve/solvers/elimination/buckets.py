@@ -42,11 +42,7 @@ def cliques_of(graph: FactorGraph, ordering: Ordering) -> Cliques:
     parent[joined] = ordering.position[separators[starts[:-1][joined]]]
     owner = np.append(ordering.position, reduce_rows(np.minimum, ordering.position[graph.scope], graph.scope_start))
     return Cliques(
-        ordering.order,
-        starts,
-        separators,
-        np.where(parent < count, parent, -1),
-        np.where(owner < count, owner, -1),
+        ordering.order, starts, separators, np.where(parent < count, parent, -1), np.where(owner < count, owner, -1)
     )
 
 
@@ -75,10 +71,7 @@ class Buckets:
         self._roots = np.flatnonzero(np.diff(cliques.separator_start) == 0)
         self._children = np.flatnonzero(cliques.parent >= 0)
         taken = np.flatnonzero(cliques.owner >= 0)
-        self.inputs = [
-            (cliques.owner[taken], taken),
-            (cliques.parent[self._children], self.messages[self._children]),
-        ]
+        self.inputs = [(cliques.owner[taken], taken), (cliques.parent[self._children], self.messages[self._children])]
         self._plain = self.program(np.arange(count), self.inputs, [(np.arange(count), self.messages)], self._powers)
         self.inward = self._plan_inward(layout)
         if passes == 2:

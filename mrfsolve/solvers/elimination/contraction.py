@@ -53,6 +53,16 @@ class Workspace(NamedTuple):
     block: Array
 
 
+class _Shape(NamedTuple):
+    """Of one contraction."""
+
+    inputs: int
+    operands: int  # the outputs follow the inputs
+    axes: int
+    outer: int  # the axes outside a block
+    size: int  # of a block
+
+
 def new_workspace(program: Program) -> Workspace:
     operands, axes = np.diff(program.operand_start), np.diff(program.axis_start)
     last_axis = program.labels[program.axes[program.axis_start[1:] - 1]]
@@ -79,20 +89,11 @@ def contract(
         inputs = program.output_start[contraction] - program.operand_start[contraction]
         outer, size = _split_axes(program.labels, axes, len(operands), 1 if program.power[contraction] > 0 else 0)
         _lay_out(program.labels, axes, outer, size, operands, tables, room)
+        shape = _Shape(inputs, len(operands), len(axes), outer, size)
         more = _seek(program.labels, axes, outer, len(operands), block, room)
         while more and budget > 0:
             _sum_inputs(tables, operands[:inputs], room, size)
-            _reduce(
-                program.semiring,
-                program.power[contraction],
-                tables.store,
-                room,
-                inputs,
-                len(operands),
-                len(axes),
-                outer,
-                size,
-            )
+            _reduce(program.semiring, program.power[contraction], tables.store, room, shape)
             budget -= (size + 16) * len(operands)
             block += 1
             more = _next_block(program.labels, axes, outer, len(operands), room)
@@ -187,9 +188,9 @@ def _sum_inputs(tables: Tables, inputs: Array, room: Workspace, size: int) -> No
 
 
 @step
-def _is_first_visit(room: Workspace, operand: int, axes: int, outer: int) -> bool:
-    for axis in range(outer):
-        if room.digits[axis] > 0 and room.strides[operand * axes + axis] == 0:
+def _is_first_visit(room: Workspace, operand: int, shape: _Shape) -> bool:
+    for axis in range(shape.outer):
+        if room.digits[axis] > 0 and room.strides[operand * shape.axes + axis] == 0:
             return False
     return True
 
@@ -222,39 +223,28 @@ def _reduce_onto(store: Array, operand: int, room: Workspace, size: int) -> None
 
 
 @step
-def _minimise(
-    _: Any, power: float, store: Array, room: Workspace, first: int, end: int, axes: int, outer: int, size: int
-) -> None:
-    for operand in range(first, end):
-        if _is_first_visit(room, operand, axes, outer):
-            _clear(store, operand, room, size, np.inf)
-        _reduce_onto(store, operand, room, size)
+def _minimise(_: Any, power: float, store: Array, room: Workspace, shape: _Shape) -> None:
+    for operand in range(shape.inputs, shape.operands):
+        if _is_first_visit(room, operand, shape):
+            _clear(store, operand, room, shape.size, np.inf)
+        _reduce_onto(store, operand, room, shape.size)
 
 
 @step
-def _sum(
-    semiring: SumProduct,
-    power: float,
-    store: Array,
-    room: Workspace,
-    first: int,
-    end: int,
-    axes: int,
-    outer: int,
-    size: int,
-) -> None:
+def _sum(semiring: SumProduct, power: float, store: Array, room: Workspace, shape: _Shape) -> None:
+    first, size = shape.inputs, shape.size
     block = room.block[:size]
     if power == 0:
-        _minimise(semiring, power, store, room, first, end, axes, outer, size)
+        _minimise(semiring, power, store, room, shape)
     elif power == NORMALISED:
         zeros = splat(block, 0.0)
         for entry in range(0, size, LANES):
             store_some(block, entry, size - entry, exp(block, zeros - load_some(block, entry, size - entry, zeros)))
-        for operand in range(first, end):
-            if _is_first_visit(room, operand, axes, outer):
+        for operand in range(shape.inputs, shape.operands):
+            if _is_first_visit(room, operand, shape):
                 _clear(store, operand, room, size, 0.0)
             _add_onto(store, operand, room, size)
-    elif outer == 0:
+    elif shape.outer == 0:
         for entry in range(size):
             block[entry] = block[entry] / power if block[entry] < np.inf else np.inf
         store[room.base[first]] = power * join_all(semiring, block)

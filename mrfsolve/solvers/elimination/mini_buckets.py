@@ -109,10 +109,7 @@ class MiniBuckets(Buckets):
         sequence = np.empty(len(every) + is_split.sum(), np.int64)
         sequence[finding], sequence[sending] = every, every
 
-        taker, giver = (
-            np.repeat(every[is_split], siblings[is_split]),
-            spans(eldest[is_split], siblings[is_split]),
-        )
+        taker, giver = np.repeat(every[is_split], siblings[is_split]), spans(eldest[is_split], siblings[is_split])
         shifts = layout.weighted(marginals[giver], 1 / siblings[taker] - (giver == taker))
         inputs = [(sending[clique], tables) for clique, tables in self.inputs]
         inputs += [(finding[clique[is_split[clique]]], tables[is_split[clique]]) for clique, tables in self.inputs]

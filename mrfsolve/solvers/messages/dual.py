@@ -10,15 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
-from mrfsolve.kernels.arithmetic import (
-    EPSILON,
-    add_carefully,
-    add_into,
-    copy_into,
-    least,
-    position_of_least,
-    settled,
-)
+from mrfsolve.kernels.arithmetic import EPSILON, add_carefully, add_into, copy_into, least, position_of_least, settled
 from mrfsolve.model.assembly import assemble_tables
 from mrfsolve.model.factors import FactorGraph, node_part, slot_part, slots_of
 from mrfsolve.model.indexing import frozen, row_members
@@ -146,14 +138,7 @@ def _largest(values: Array) -> float:
 
 @kernel
 def _add_minima(
-    graph: FactorGraph,
-    moved: Array,
-    start: int,
-    stop: int,
-    pad: Pad,
-    room: Array,
-    total: float,
-    magnitude: float,
+    graph: FactorGraph, moved: Array, start: int, stop: int, pad: Pad, room: Array, total: float, magnitude: float
 ) -> tuple[float, float]:
     """Add the minima of these nodes and of the factors that they lead, and what bounds the rounding error."""
     lost = 0.0

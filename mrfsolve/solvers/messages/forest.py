@@ -10,13 +10,7 @@ from mrfsolve.kernels.semirings import MIN_SUM, SUM_PRODUCT, Semiring, join, joi
 from mrfsolve.model.factors import FactorGraph, added_at, entry_of, next_entry, node_part, slot_part, slots_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.structure import Traversal
-from mrfsolve.solvers.messages.factor import (
-    clamp,
-    message_to,
-    message_work,
-    pad_for,
-    subtract_message,
-)
+from mrfsolve.solvers.messages.factor import clamp, message_to, message_work, pad_for, subtract_message
 from mrfsolve.solvers.messages.pad import Pad
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE, Run

@@ -1,6 +1,8 @@
 """`loopy-bp`: belief propagation, run as if the cycles were not there."""
 
+import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,18 @@ SECONDS_PER_BELIEF = 1e-7
 PATIENCE = 100  # iterations without a better labelling or a smaller change
 
 
+class _Messages(NamedTuple):
+    to_nodes: Array
+    to_factors: Array
+    beliefs: Array
+
+
+class _Visit(NamedTuple):
+    receives: bool
+    passes_on: bool
+    damping: float
+
+
 class _Propagation:
     resolution = 0.0
 
@@ -36,23 +50,20 @@ class _Propagation:
         self.to_nodes = np.zeros(graph.message_start[-1])
         self.to_factors = graph.unary[row_members(graph.label_start, graph.scope)]
         self.beliefs = graph.unary.copy()
+        self._messages = _Messages(self.to_nodes, self.to_factors, self.beliefs)
 
     def update(self, iteration: int, wants_labelling: bool) -> float:
         """Update every message, and return the largest change."""
         dual, options = self.dual, self.dual.monitor.options
         # The parallel schedule computes every message from the old ones before any node passes them on.
         stages = [(True, True)] if options.schedule == "sequential" else [(True, False), (False, True)]
-        ranges = [(stop - 1, start - 1, -1) for start, stop in dual.slices[::-1]] if iteration % 2 == 0 else []
+        ranges = dual.slices if iteration % 2 else [(stop - 1, start - 1) for start, stop in dual.slices[::-1]]
         change = 0.0
-        for receive, pass_on in stages:
-            for nodes in ranges or [(start, stop, 1) for start, stop in dual.slices]:
-                if dual.monitor.should_stop():
-                    return np.inf
-                arrays = self.to_nodes, self.to_factors, self.beliefs
-                change = max(
-                    change,
-                    _sweep(dual.graph, *arrays, *nodes, receive, pass_on, float(options.damping), self._pad),
-                )
+        for stage, (start, stop) in itertools.product(stages, ranges):
+            if dual.monitor.should_stop():
+                return np.inf
+            visit = _Visit(*stage, float(options.damping))
+            change = max(change, _sweep(dual.graph, self._messages, start, stop, visit, self._pad))
         if wants_labelling:
             dual.monitor.offer(dual.round(self.to_factors))
         return change
@@ -77,19 +88,7 @@ class _Propagation:
 
     def take_messages(self, to_nodes: Array) -> None:
         self.to_nodes[:] = to_nodes
-        _sweep(
-            self.dual.graph,
-            self.to_nodes,
-            self.to_factors,
-            self.beliefs,
-            0,
-            len(self.dual.work),
-            1,
-            False,
-            True,
-            0.0,
-            self._pad,
-        )
+        _sweep(self.dual.graph, self._messages, 0, len(self.dual.work), _Visit(False, True, 0.0), self._pad)
 
     def report_bound(self) -> None:
         """Spread each belief evenly over its factors, which makes a dual of the messages."""
@@ -170,34 +169,28 @@ def _seconds_to_wind_up(monitor: Monitor, iterations: int) -> float:
 
 
 @kernel
-def _sweep(
-    graph: FactorGraph,
-    to_nodes: Array,
-    to_factors: Array,
-    beliefs: Array,
-    start: int,
-    stop: int,
-    direction: int,
-    receive: bool,
-    pass_on: bool,
-    damping: float,
-    pad: Pad,
-) -> float:
+def _sweep(graph: FactorGraph, messages: _Messages, start: int, stop: int, visit: _Visit, pad: Pad) -> float:
+    """From `start` towards `stop`. Returns the largest change."""
     change = 0.0
-    for node in range(start, stop, direction):
-        if receive:
+    for node in range(start, stop, 1 if start < stop else -1):
+        if visit.receives:
             for slot in slots_of(graph, node):
-                fresh = message_to(graph, slot, to_factors, pad)
-                change = max(change, _blend(slot_part(graph, to_nodes, slot), fresh, damping))
-        if pass_on:
-            belief = node_part(graph, beliefs, node)
-            copy_into(belief, node_part(graph, graph.unary, node))
-            for slot in slots_of(graph, node):
-                add_into(belief, slot_part(graph, to_nodes, slot), 1.0)
-            _normalise(belief)
-            for slot in slots_of(graph, node):
-                subtract_message(slot_part(graph, to_factors, slot), belief, slot_part(graph, to_nodes, slot))
+                fresh = message_to(graph, slot, messages.to_factors, pad)
+                change = max(change, _blend(slot_part(graph, messages.to_nodes, slot), fresh, visit.damping))
+        if visit.passes_on:
+            _pass_on(graph, messages, node)
     return change
+
+
+@step
+def _pass_on(graph: FactorGraph, messages: _Messages, node: int) -> None:
+    belief = node_part(graph, messages.beliefs, node)
+    copy_into(belief, node_part(graph, graph.unary, node))
+    for slot in slots_of(graph, node):
+        add_into(belief, slot_part(graph, messages.to_nodes, slot), 1.0)
+    _normalise(belief)
+    for slot in slots_of(graph, node):
+        subtract_message(slot_part(graph, messages.to_factors, slot), belief, slot_part(graph, messages.to_nodes, slot))
 
 
 @step

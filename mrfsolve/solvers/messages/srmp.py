@@ -1,5 +1,7 @@
 """TRW-S on any factor graph: Kolmogorov's sequential reweighted message passing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for, step
@@ -18,46 +20,44 @@ def slot_directions(graph: FactorGraph) -> tuple[Array, Array]:
     return graph.scope > first[graph.factor_of], graph.scope < last[graph.factor_of]
 
 
+class _Direction(NamedTuple):
+    step: int
+    behind: Array  # (S,) whether the slot's factor has a node that the pass has visited
+    ahead: Array
+
+
 class Srmp(Dual):
     def __init__(self, monitor: Monitor, graph: FactorGraph | None = None) -> None:
         super().__init__(monitor, graph)
-        self._has_earlier, self._has_later = slot_directions(self.graph)
+        has_earlier, has_later = slot_directions(self.graph)
+        self._forwards, self._backwards = _Direction(1, has_earlier, has_later), _Direction(-1, has_later, has_earlier)
 
     def sweep(self, cap: float) -> None:
         """A forward and a backward pass."""
-        passes = [(start, stop, 1, self._has_earlier, self._has_later) for start, stop in self.slices]
-        passes += [(stop - 1, start - 1, -1, self._has_later, self._has_earlier) for start, stop in self.slices[::-1]]
-        for start, stop, direction, behind, ahead in passes:
-            _sweep(self.graph, self.moved, start, stop, direction, behind, ahead, cap, self.pad, self.belief)
+        passes = [(start, stop, self._forwards) for start, stop in self.slices]
+        passes += [(stop - 1, start - 1, self._backwards) for start, stop in self.slices[::-1]]
+        for start, stop, direction in passes:
+            _sweep(self.graph, self.moved, start, stop, direction, cap, self.pad, self.belief)
             if len(passes) > 2 and self.monitor.should_stop():
                 return
 
     def collect_from_earlier(self, cap: float) -> None:
         """Each node takes all that the factors behind it can give, and passes nothing on."""
-        nodes, nowhere = len(self.graph.labels), np.zeros_like(self._has_later)
+        collecting = self._forwards._replace(ahead=np.zeros_like(self._forwards.ahead))
         with sized_for(self.work.sum()):
-            _sweep(self.graph, self.moved, 0, nodes, 1, self._has_earlier, nowhere, cap, self.pad, self.belief)
+            _sweep(self.graph, self.moved, 0, len(self.graph.labels), collecting, cap, self.pad, self.belief)
 
 
 @kernel
 def _sweep(
-    graph: FactorGraph,
-    moved: Array,
-    start: int,
-    stop: int,
-    direction: int,
-    behind: Array,
-    ahead: Array,
-    cap: float,
-    pad: Pad,
-    room: Array,
+    graph: FactorGraph, moved: Array, start: int, stop: int, direction: _Direction, cap: float, pad: Pad, room: Array
 ) -> None:
     """Each node collects from the factors behind it and shares its belief among those ahead."""
-    for node in range(start, stop, direction):
+    for node in range(start, stop, direction.step):
         slots, onward = slots_of(graph, node), 0
         for slot in slots:
-            onward += 1 if ahead[slot] else 0
-            if behind[slot]:
+            onward += 1 if direction.ahead[slot] else 0
+            if direction.behind[slot]:
                 collect(graph, moved, slot, cap, pad)
         belief = remaining_at(graph, moved, node, room)
         low = least(belief)
@@ -65,7 +65,7 @@ def _sweep(
             continue
         share = 1.0 / max(onward, len(slots) - onward)
         for slot in slots:
-            if ahead[slot]:
+            if direction.ahead[slot]:
                 message = slot_part(graph, moved, slot)
                 for label in range(len(belief)):
                     message[label] += share * min(belief[label] - low, cap)

@@ -70,12 +70,7 @@ class Tightening:
             with sized_for(5 * work):
                 self.dual.sweep(self._cap)
                 magnitude = kernels.trade(
-                    self.dual.graph,
-                    self.dual.moved,
-                    self._tables,
-                    self._triplets,
-                    sweep % 2 == 0,
-                    self._room[0],
+                    self.dual.graph, self.dual.moved, self._tables, self._triplets, sweep % 2 == 0, self._room[0]
                 )
             self._error += 2 * EPSILON * magnitude
             yield work
@@ -153,19 +148,14 @@ class Tightening:
         labels = self.monitor.model.labels
         new = [nodes for nodes in dict.fromkeys(wanted) if nodes not in self._triplet_of]
         sizes = labels[np.array(new, np.int64).reshape(-1, 3)].prod(axis=1)
-        new, sizes = (
-            [nodes for nodes, size in zip(new, sizes, strict=True) if size <= LARGEST_TRIPLET],
-            sizes[sizes <= LARGEST_TRIPLET],
-        )
+        new = [nodes for nodes, size in zip(new, sizes, strict=True) if size <= LARGEST_TRIPLET]
+        sizes = sizes[sizes <= LARGEST_TRIPLET]
         if not new or not self.monitor.run.fits(32 * (len(self._triplets.values) + sizes.sum())):
             return 0
         chords = list(
             dict.fromkeys(pair for a, b, c in new for pair in ((a, b), (a, c), (b, c)) if pair not in self._edge_of)
         )
-        ids, ends = (
-            len(self._table_start) - 1 + np.arange(len(chords)),
-            np.array(chords, np.int64).reshape(-1, 2),
-        )
+        ids, ends = len(self._table_start) - 1 + np.arange(len(chords)), np.array(chords, np.int64).reshape(-1, 2)
         self._edge_of.update(zip(chords, ids.tolist(), strict=True))
         self._edge_ids = np.append(self._edge_ids, ids)
         self._scope_start = np.append(self._scope_start, self._scope_start[-1] + 2 * np.arange(1, len(chords) + 1))

@@ -24,11 +24,7 @@ def _transform(_: Envelope, term: Any, weight: float, pad: Pad, source_low: floa
         _parabolas(source, weight * term.slope, ceiling, pad)
     base = weight * (term.values[term.origin] - term.slack)
     for block in range(0, term.rows, LANES):
-        store(
-            pad.target,
-            block,
-            lesser(load(pad.target, block), splat(pad.target, ceiling)) + splat(pad.target, base),
-        )
+        store(pad.target, block, lesser(load(pad.target, block), splat(pad.target, ceiling)) + splat(pad.target, base))
     return source_low + base
 
 

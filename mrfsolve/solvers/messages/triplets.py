@@ -20,20 +20,14 @@ class Triplets(NamedTuple):
 @step
 def _shape_of(graph: FactorGraph, edges: Array) -> tuple[int, int, int]:
     first, last = graph.scope_start[edges[0]], graph.scope_start[edges[2]]
-    return (
-        graph.labels[graph.scope[first]],
-        graph.labels[graph.scope[last]],
-        graph.labels[graph.scope[last + 1]],
-    )
+    return graph.labels[graph.scope[first]], graph.labels[graph.scope[last]], graph.labels[graph.scope[last + 1]]
 
 
 @step
 def _edge_belief(graph: FactorGraph, moved: Array, edge: int, belief: Array) -> float:
     """Fill in the edge's reparameterized table, and return its least entry."""
-    rows, columns = (
-        slot_part(graph, moved, graph.scope_start[edge]),
-        slot_part(graph, moved, graph.scope_start[edge] + 1),
-    )
+    rows = slot_part(graph, moved, graph.scope_start[edge])
+    columns = slot_part(graph, moved, graph.scope_start[edge] + 1)
     for row in range(len(rows)):
         for column in range(len(columns)):
             entry = row * len(columns) + column
@@ -50,10 +44,8 @@ def trade(graph: FactorGraph, moved: Array, tables: Array, triplets: Triplets, f
     magnitude = 0.0
     for turn in range(len(triplets.edges)):
         triplet = turn if forwards else len(triplets.edges) - 1 - turn
-        edges, values = (
-            triplets.edges[triplet],
-            triplets.values[triplets.start[triplet] : triplets.start[triplet + 1]],
-        )
+        edges = triplets.edges[triplet]
+        values = triplets.values[triplets.start[triplet] : triplets.start[triplet + 1]]
         shape = _shape_of(graph, edges)
         for side in range(3):
             low = _edge_belief(graph, moved, edges[side], room)
@@ -88,13 +80,7 @@ def _project(values: Array, shape: tuple[int, int, int], side: int, minima: Arra
 
 @step
 def _shift(
-    table: Array,
-    values: Array,
-    shape: tuple[int, int, int],
-    side: int,
-    amounts: Array,
-    base: float,
-    share: float,
+    table: Array, values: Array, shape: tuple[int, int, int], side: int, amounts: Array, base: float, share: float
 ) -> float:
     """Move a share of the amounts, above `base`, from an edge's table to the triplet's."""
     by_a, by_b, by_c, size = _side_strides(shape, side)

@@ -14,18 +14,7 @@ from mrfsolve.solvers.elimination.mini_buckets import MiniBuckets, partition
 from mrfsolve.solvers.elimination.ordering import Ordering, Orderings
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
-from mrfsolve.solvers.search.and_or_kernel import (
-    DONE,
-    ENTER,
-    LANDING,
-    OWN,
-    PASSING,
-    SENT,
-    Cache,
-    Frames,
-    Tree,
-    search,
-)
+from mrfsolve.solvers.search.and_or_kernel import DONE, ENTER, LANDING, OWN, PASSING, SENT, Cache, Frames, Tree, search
 
 WIDEST_CLIQUE = 2.0**70  # on wider models, tables that fit in memory say too little
 FIRST_SIZE = 2**10

@@ -134,11 +134,7 @@ def _take_label(tree: Tree, frames: Frames, node: int) -> bool:
         if frames.choice[node] < 0:
             frames.least[node] = min(frames.least[node], totals[label])
         return False
-    frames.labelling[node], frames.running[node], frames.cursor[node] = (
-        label,
-        totals[label],
-        tree.child_start[node],
-    )
+    frames.labelling[node], frames.running[node], frames.cursor[node] = label, totals[label], tree.child_start[node]
     totals[label] = np.inf
     return True
 

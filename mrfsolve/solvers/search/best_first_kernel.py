@@ -35,13 +35,7 @@ class Memory(NamedTuple):
 
 @kernel
 def explore(
-    graph: FactorGraph,
-    state: State,
-    sweeping: Sweeping,
-    memory: Memory,
-    cutoff: float,
-    budget: int,
-    root_gain: float,
+    graph: FactorGraph, state: State, sweeping: Sweeping, memory: Memory, cutoff: float, budget: int, root_gain: float
 ) -> tuple[int, int]:
     """Search until the budget is spent, `state.labelling` is a candidate, or nothing is left. Also returns the work.
 
@@ -75,13 +69,7 @@ def explore(
 
 @step
 def _tighten(
-    graph: FactorGraph,
-    state: State,
-    sweeping: Sweeping,
-    counts: Array,
-    cutoff: float,
-    share: float,
-    budget: int,
+    graph: FactorGraph, state: State, sweeping: Sweeping, counts: Array, cutoff: float, share: float, budget: int
 ) -> tuple[bool, bool, int]:
     """Returns whether the branch is still alive, whether more sweeps would gain little, and the work."""
     work, weak = 0, 0

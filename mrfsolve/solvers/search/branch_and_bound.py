@@ -15,6 +15,7 @@ from mrfsolve.solvers.search.icm import descend
 from mrfsolve.solvers.simplify.pipeline import simplified
 
 NAME = "branch-and-bound"
+FIRST_ITERATIONS = 8
 WRITTEN_OUT_ENTRIES = 3e6
 
 
@@ -28,19 +29,16 @@ def solve(monitor: Monitor) -> None:
             pass
 
 
-def first_bounds(monitor: Monitor, iterations: int = 8) -> Srmp:
+def first_bounds(monitor: Monitor) -> Srmp:
     dual = Srmp(monitor)
-    ascend(dual, most=iterations)
+    ascend(dual, most=FIRST_ITERATIONS)
     if not monitor.should_stop():
         descend(monitor)
     return dual
 
 
 def searches(monitor: Monitor) -> list[Entrant]:
-    return [
-        Entrant(NAME, best_first_steps(monitor)),
-        Entrant(NAME, _and_or_after_messages(monitor), handicap=1.5e7),
-    ]
+    return [Entrant(NAME, best_first_steps(monitor)), Entrant(NAME, _and_or_after_messages(monitor), handicap=1.5e7)]
 
 
 def _and_or_after_messages(monitor: Monitor) -> Steps:

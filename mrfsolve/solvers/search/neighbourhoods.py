@@ -38,11 +38,7 @@ class Neighbourhoods:
         region = np.empty(min(len(labelling), int(self._region_size)), np.int64)
         with sized_for(10 * len(graph.scope)):
             _grow_region(
-                graph,
-                self._random,
-                np.empty(len(labelling), np.int64),
-                np.zeros(len(labelling), bool),
-                region,
+                graph, self._random, np.empty(len(labelling), np.int64), np.zeros(len(labelling), bool), region
             )
         keep = flags_for(self._monitor.model, labelling)
         places = row_members(graph.label_start, region)

@@ -18,26 +18,12 @@ def drop_dead_ends(monitor: Monitor, alive: Array, labelling: Array) -> None:
     margin = 0.0 if monitor.scale.is_exact(monitor.scale.highest_finite) else 1e-9
     room = np.empty((3, graph.labels.max(initial=1)))
     with sized_for(10 * message_work(graph).sum()):
-        _eliminate(
-            graph,
-            alive,
-            labelling,
-            margin,
-            np.ones(len(labelling), bool),
-            room,
-            np.zeros(MAX_ARITY, np.int64),
-        )
+        _eliminate(graph, alive, labelling, margin, np.ones(len(labelling), bool), room, np.zeros(MAX_ARITY, np.int64))
 
 
 @kernel
 def _eliminate(
-    graph: FactorGraph,
-    alive: Array,
-    labelling: Array,
-    margin: float,
-    is_pending: Array,
-    room: Array,
-    digits: Array,
+    graph: FactorGraph, alive: Array, labelling: Array, margin: float, is_pending: Array, room: Array, digits: Array
 ) -> None:
     for _ in range(8):  # rounds; a chain could need one for each node
         for node in range(len(labelling)):
@@ -63,10 +49,7 @@ def _drop_worse_than(
     own, unary = node_part(graph, alive, node), node_part(graph, graph.unary, node)
     gains, losses, least = room[0, : len(own)], room[1, : len(own)], room[2, : len(own)]
     for label in range(len(own)):
-        gains[label], losses[label] = (
-            max(unary[label] - unary[rival], 0.0),
-            max(unary[rival] - unary[label], 0.0),
-        )
+        gains[label], losses[label] = max(unary[label] - unary[rival], 0.0), max(unary[rival] - unary[label], 0.0)
     for slot in slots_of(graph, node):
         _least_differences(graph, slot, rival, alive, digits, least)
         for label in range(len(own)):

@@ -26,11 +26,7 @@ def supported_labels(graph: FactorGraph, alive: Array) -> Array | None:
     if forbids.any():
         barred = np.where(alive, 0.0, np.inf)[row_members(graph.label_start, graph.scope)]
         with sized_for(10 * len(barred) + len(graph.terms.values)):
-            _propagate(
-                graph,
-                Domains(alive, barred, forbids, forbids.copy(), np.flatnonzero(forbids)),
-                pad_for(graph),
-            )
+            _propagate(graph, Domains(alive, barred, forbids, forbids.copy(), np.flatnonzero(forbids)), pad_for(graph))
     return alive if reduce_rows(np.logical_or, alive, graph.label_start).all() else None
 
 

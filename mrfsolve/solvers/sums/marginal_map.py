@@ -33,11 +33,9 @@ def solve_marginal_map(monitor: Monitor, is_query: Array) -> None:
     if part is not None and labelling is not None and energy < math.inf:
         lifted = np.empty(whole.node_count, np.int32)
         part.lift(labelling, lifted)
-        monitor.labelling, monitor.energy, monitor.seconds_to_best = (
-            np.where(is_query, lifted, -1),
-            energy + offset,
-            run.seconds,
-        )
+        monitor.labelling = np.where(is_query, lifted, -1)
+        monitor.energy = energy + offset
+        monitor.seconds_to_best = run.seconds
     rounding = (
         1e-14 * (monitor.scale.survey.tables + 1) * (1 + abs(bound) + abs(offset)) if math.isfinite(bound) else 0.0
     )

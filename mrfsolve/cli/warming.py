@@ -1,15 +1,24 @@
-"""Small problems that between them reach every kernel, for the types that arrays usually have."""
+"""Small problems that between them reach every kernel, for the types that arrays usually have.
+
+They must be run as part of a large job, or they would be interpreted.
+"""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from mrfsolve.bundled import bundled_folder
+from mrfsolve.cli.problems import model_files
 from mrfsolve.errors import SolverDeclined
-from mrfsolve.kernels import sized_for
+from mrfsolve.formats.reading import read, read_from
+from mrfsolve.formats.source import Files
+from mrfsolve.images.denoising import denoising_model
+from mrfsolve.images.parts import locate_parts
+from mrfsolve.images.segmentation import segmentation_model
+from mrfsolve.images.stereo import stereo_model
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.session import Session
 from mrfsolve.solvers.solving import solve
@@ -19,7 +28,9 @@ from mrfsolve.solvers.table import SOLVERS
 Exercise = tuple[str, Callable[[], object]]
 
 
-def exercises(general_models: list[Model]) -> Iterator[Exercise]:
+def exercises() -> Iterator[Exercise]:
+    yield "readers", _read_all
+    general_models = [read(path) for path in model_files(str(bundled_folder()))]
     for solver in SOLVERS:
         yield solver, partial(_solve_all, general_models, solver)
     yield "marginals", partial(_sum_all, general_models)
@@ -30,17 +41,32 @@ def exercises(general_models: list[Model]) -> Iterator[Exercise]:
     for dtype in (np.int32, np.float32, np.float64):
         yield f"{np.dtype(dtype).name} images", partial(_solve_images, dtype)
     yield "other lattices", _solve_other_lattices
+    yield "pictures", _solve_pictures
+
+
+def _read_all() -> None:
+    texts = {"uai": b"MARKOV 2 2 2 1 2 0 1 4 1 2 3 4", "wcsp": b"a 2 2 1 9 2 2 2 0 1 0 0", "fg": b"1 2 0 1 2 2 1 0 1"}
+    for format, text in texts.items():
+        read_from(Files({"-": text}), "-", False, format)
+
+
+def _solve_pictures() -> None:
+    picture = _costs((64, 64, 3), np.uint8)
+    strokes = np.where(picture[..., 0] < 3, picture[..., 0].astype(int), -1)
+    segmentations = [segmentation_model(picture, box=(8, 8, 50, 50)), segmentation_model(picture, scribbles=strokes)]
+    _solve_all([stereo_model(picture, picture), denoising_model(picture), *segmentations], "auto")
+    locate_parts(_costs((2, 64, 64), np.float64), [(0, 1)], [(1, 1)])
 
 
 def _solve_all(models: list[Model], *solvers: str, seconds: float = 0.3) -> None:
     for model, solver, mode in itertools.product(models, solvers, ("auto", "exact")):
-        with sized_for(math.inf), suppress(SolverDeclined):
+        with suppress(SolverDeclined):
             _ = solve(model, solver, time_limit=seconds, min_marginals=mode).min_marginals
 
 
 def _sum_all(models: list[Model]) -> None:
     for model, solver in itertools.product(models, SOLVERS):
-        with sized_for(math.inf), suppress(SolverDeclined):
+        with suppress(SolverDeclined):
             _ = marginals(model, solver, samples=1, time_limit=0.3).factor_marginals
 
 
@@ -61,11 +87,10 @@ def _solve_images(dtype: type) -> None:
     _solve_all(
         [Model.from_arrays(_costs((4096, labels), dtype), edges, 1 - np.eye(labels)) for labels in (2, 16)], "auto"
     )
-    with sized_for(math.inf):
-        session = Session(binary)
-        session.solve()
-        session.fix(1, [0])
-        session.solve()
+    session = Session(binary)
+    session.solve()
+    session.fix(1, [0])
+    session.solve()
 
 
 def _solve_other_lattices() -> None:
@@ -74,5 +99,4 @@ def _solve_other_lattices() -> None:
         moves = itertools.product((-1, 0, 1), repeat=len(shape))
         offsets = [move for move in moves if move > (0,) * len(shape) and np.abs(move).sum() <= reach]
         model = Model.from_lattice(_costs((*shape, 2), np.int32), 1 - np.eye(2), offsets)
-        with sized_for(math.inf):
-            solve(model, min_marginals="none")
+        solve(model, min_marginals="none")
