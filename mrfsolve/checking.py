@@ -53,13 +53,14 @@ class _Extent:
         self.is_whole &= bool((finite == np.floor(finite)).all())
 
     def strengthened(self, bound: float, ceiling: float) -> float:
-        if bound >= ceiling or bound > self.highest:
-            return math.inf
-        return float(math.ceil(bound)) if self.is_whole else bound
+        rounded = float(np.ceil(bound)) if self.is_whole else bound
+        return math.inf if rounded >= ceiling or bound > self.highest else rounded
 
 
 def check_certificate(model: Model, certificate: Certificate) -> float:
     """The lower bound that the certificate proves for this model. It is an error if that falls short of its claim."""
+    if not hasattr(certificate, "moved"):
+        raise InputError("expected the `certificate` of a result that was solved with certificate=True")
     if not np.array_equal(certificate.labels, model.labels):
         raise InputError("the certificate is for a model with other nodes or labels")
     width = max(np.diff(starts).max(initial=1) for starts in (model.factors.start, certificate.scope_start))

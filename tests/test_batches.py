@@ -111,6 +111,7 @@ def test_an_output_never_destroys_an_input_or_an_earlier_result(inputs):
     before = (inputs / "one" / "chain.uai").read_bytes()
     for arguments in (["solve", "one", "-o", "one/chain.uai"], ["solve", "two", "--trace", "two/chain.evid"]):
         assert "it is an input" in run(*arguments).stderr
+    assert "it holds a model" in run("solve", "--output", "one/chain.uai", "two/chain.uai").stderr
     (inputs / "kept").write_text("earlier")
     assert run("solve", "missing.uai", "--output", "kept").exit_code == 1
     assert (inputs / "kept").read_text() == "earlier" and (inputs / "one" / "chain.uai").read_bytes() == before
@@ -147,6 +148,17 @@ def test_an_interrupted_result_is_written_but_not_finished(inputs, hard_model):
         assert process.communicate()[1] == "" and process.returncode == 143
     assert json.loads((inputs / "out" / "hard.npz.json").read_text())["stopped_by"] == "interrupt"
     assert "result" not in json.loads((inputs / "out" / ".mrfsolve" / "hard.npz.json").read_text())
+
+
+def test_an_interrupted_run_does_not_replace_a_finished_result(inputs, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    run("solve", "one", "--output", "out/", "--format", "json")
+    monkeypatch.setattr("mrfsolve.solvers.auto.pipeline.solve", interrupt)
+    done = run("solve", "one", "--output", "out/", "--format", "json")
+    assert done.exit_code == 130 and "the finished result is kept" in done.stderr
+    assert json.loads((inputs / "out" / "chain.uai.json").read_text())["status"] == "optimal"
 
 
 @posix_only

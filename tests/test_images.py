@@ -148,3 +148,11 @@ def test_a_session_refuses_bad_changes():
     ):
         with pytest.raises(InputError):
             change()
+
+
+def test_a_session_takes_a_picture_as_a_mask_and_refuses_coordinates():
+    session, diagonal = Session(Model.from_grid(np.broadcast_to([0, 1], (4, 5, 2)), np.zeros((2, 2)))), np.eye(4, 5)
+    session.fix(1, where=255 * diagonal.astype(np.uint8))
+    assert np.array_equal(session.solve().labelling, diagonal)
+    with pytest.raises(InputError, match="coordinates"):
+        session.fix(1, where=np.argwhere(diagonal))

@@ -93,7 +93,7 @@ def test_a_box_is_enough_to_cut_out_an_object():
     (row,) = rows_of("image", "segment", saved("a.png", picture), "--box", "15,5,65,55", "--confidence", "c.png")
     assert row["status"] == "optimal" and np.array_equal(opened("a-segment.png"), 255 * inside)
     assert opened("c.png")[0, 0] == 255 > opened("c.png")[30, 40]
-    for box, message in (("0,0,80,60", "leaves some background"), ("0,0,90,60", "within the picture's 80x60")):
+    for box, message in (("0,0,80,60", "leave some background"), ("0,0,90,60", "within the picture's 80x60")):
         assert message in run("image", "segment", "a.png", "--box", box).stderr
 
 
@@ -129,6 +129,9 @@ def test_a_bad_picture_or_path_is_refused(tmp_path):
         (tmp_path / "b.png").write_bytes(data)
         assert message in run("image", "denoise", "b.png").stderr
     assert "it is an input" in run("image", "denoise", "a.png", "-o", "a.png").stderr
+    for option in ("--scale=30000", "--exponent=200", "--edge-weight=inf", "--smoothness=1e300", "--disparities=99"):
+        done = run("image", "stereo", "a.png", "a.png", option)
+        assert done.exit_code == 1 and option[2:].partition("=")[0].replace("-", " ") in done.stderr
     assert "must be .png" in run("image", "denoise", "a.png", "-o", "b.jpg").stderr
 
 

@@ -86,6 +86,23 @@ def test_energy_names_what_forbids_a_labelling(tmp_path):
     assert "the upper bound 6, as the costs add up to 6" in words_of("energy", tmp_path / "a.yaml", "x,y")
 
 
+def test_a_result_that_went_through_a_spreadsheet_is_still_read(problems, tmp_path):
+    for text in (
+        "Run 3\r\nLabelling;Problem\r\n1 0 0 1;x\r\n;\r\n",
+        "node\tlabel\tchosen\na\t1\t1.0\na\t0\t0\nb\t0\t1\nc\t0\t1\nd\t1\t1",
+    ):
+        (tmp_path / "a.csv").write_text(text, newline="")
+        assert rows_of("energy", problems / "chain.yaml", tmp_path / "a.csv")[0]["energy"] == 13
+
+
+def test_a_ceiling_that_binds_is_not_explained_away(problems, tmp_path):
+    (tmp_path / "a.yaml").write_text((problems / "chain.yaml").read_text() + "ceiling: 13")
+    assert "could bind" in run("explain", tmp_path / "a.yaml").stderr
+    assert words_of("explain", tmp_path / "a.yaml", "--solver", "exhaustive").endswith("Every labelling is forbidden.")
+    run("solve", tmp_path / "a.yaml", "--solver", "lp", "--certificate", tmp_path / "proof")
+    assert rows_of("energy", tmp_path / "a.yaml", "--certificate", tmp_path / "proof")[0]["status"] == "infeasible"
+
+
 def test_numbers_that_could_be_names_or_indices_are_refused(tmp_path):
     (tmp_path / "a.yaml").write_text("nodes: {a: {labels: [1, 2, 3], unary: [10, 20, 30]}}")
     assert "name or the index" in run("energy", tmp_path / "a.yaml", "1").stderr

@@ -78,6 +78,18 @@ def test_an_evidence_file_that_is_not_the_models_is_shadowed(problems, tmp_path)
     assert read(tmp_path / "a.LG").evidence == {} and (tmp_path / "a.evid").read_text() == "1 0 0"
 
 
+def test_another_models_evidence_is_never_changed(problems, tmp_path):
+    model = read(problems / "hidden-markov.uai")
+    write(model, tmp_path / "a.uai")
+    write(model, tmp_path / "a.uai.gz")
+    with pytest.raises(InputError, match="whose evidence differs"):
+        write(replace(model, evidence={}), tmp_path / "a.uai.xz")
+    (tmp_path / "b.uai.evid").write_text("1 0 0")
+    with pytest.raises(InputError, match="would be lost"):
+        write(model, tmp_path / "b.uai")
+    assert read(tmp_path / "a.uai").evidence == model.evidence and len(list(tmp_path.iterdir())) == 4
+
+
 @pytest.mark.parametrize("suffix", ["yaml", "json"])
 def test_names_and_formulas_survive(tmp_path, suffix):
     names = ["no", "a: b", "é\u2028\t", "~", "1e3", "#x", "😀", "007"]

@@ -42,10 +42,16 @@ def stereo(left: str, right: str, options: dict[str, Any]) -> int:
     def draw(disparities: Array) -> Array:
         scale = max(1, 255 // max(1, int(disparities.max()))) if options["scale"] is None else options["scale"]
         job.remarks["scale"] = scale
-        greys = np.rint(scale * disparities).clip(0, 2**16 - 1)
+        greys = np.rint(scale * disparities)
         return greys.astype(np.uint8 if greys.max() < 256 else np.uint16)
 
-    return job.run(partial(stereo_model, *views, **settings), draw, tolerance=1)
+    def build() -> Model:
+        model = stereo_model(*views, **settings)
+        if (options["scale"] or 1) * (model.uniform_labels - 1) >= 2**16:
+            raise InputError(f"--scale takes disparity {model.uniform_labels - 1} beyond the 16 bits of a PNG")
+        return model
+
+    return job.run(build, draw, tolerance=1)
 
 
 def segment(image: str, options: dict[str, Any]) -> int:

@@ -95,3 +95,14 @@ def refuse_to_overwrite(inputs: Iterable[str], outputs: Iterable[str | None]) ->
     for path in inputs if written else ():
         if os.path.isfile(path) and os.path.realpath(path) in written:
             raise InputError(f"{path}: it is an input, so it will not be written over")
+
+
+def refuse_to_replace_models(outputs: Iterable[str | None]) -> None:
+    """A forgotten name after --output would make the first model take its place."""
+    for path in filter(None, outputs):
+        if os.path.isfile(path) and format_of(path) in READABLE and not _is_result(path):
+            try:
+                read_from(DISK, path, False, None)
+            except InputError:
+                continue
+            raise InputError(f"{path}: it holds a model, so no result will be written over it")

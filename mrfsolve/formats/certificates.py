@@ -5,28 +5,28 @@ from io import BytesIO
 import numpy as np
 
 from mrfsolve.errors import InputError
-from mrfsolve.formats.npz import load_arrays
+from mrfsolve.formats.npz import CERTIFICATE_MARK, load_arrays
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import numbers, whole_numbers
 from mrfsolve.model.certificate import Certificate
 from mrfsolve.model.limits import MAX_ARITY, MAX_COST, MAX_LABELS
 
-MARK, VERSION = "mrfsolve_certificate", 1  # the first array's name, and its value
+VERSION = 1
 
 
 def certificate_bytes(certificate: Certificate) -> bytes:
     arrays = {name: np.asarray(value) for name, value in certificate._asdict().items() if value is not None}
     stream = BytesIO()
-    np.savez(stream, allow_pickle=False, **{MARK: np.array(VERSION), **arrays})
+    np.savez(stream, allow_pickle=False, **{CERTIFICATE_MARK: np.array(VERSION), **arrays})
     return stream.getvalue()
 
 
 def read_certificate(source: Source) -> Certificate:
     arrays = load_arrays(source)
-    if MARK not in arrays:
+    if CERTIFICATE_MARK not in arrays:
         raise source.error("it is not a certificate; `solve --certificate` makes one")
-    if not np.array_equal(arrays[MARK], VERSION):
+    if not np.array_equal(arrays[CERTIFICATE_MARK], VERSION):
         raise source.error(f"it is not of version {VERSION}; a later mrfsolve may have made it")
     try:
         return _checked(arrays)

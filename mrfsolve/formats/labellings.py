@@ -1,7 +1,9 @@
 """A labelling as typed on a command line, or as stored in a result file."""
 
 import csv
+import io
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +17,21 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import find_label
 
+_CSV_HEADER = re.compile(r"^(?=.*\b(?:labelling|chosen)\b)[^,;\t\n=]*([,;\t])", re.IGNORECASE | re.MULTILINE)
+
 
 def read_labelling(given: str, model: Model, partial: bool = False, files: Files = DISK) -> Array:
     """`1,0,0,1`, `a=yes,b=no`, or a JSON, CSV or UAI result file. With `partial`, nodes may be left at -1."""
     is_typed = not files.exists(given) and given != "-" and (bool(re.search("[,= ]", given)) or "." not in given)
     source = Source("the labelling", given.encode(errors="replace")) if is_typed else files.open(given)
+    if source.data.startswith(b"PK\x03\x04"):
+        raise source.error("it is an archive, not a labelling; a certificate goes after --certificate")
     text = source.text().strip()
     try:
         labelling = _from_text(text, model)
         if len(labelling) != model.node_count:
-            raise InputError(f"it has {len(labelling)} labels, but the model has {model.node_count} nodes")
+            count = f"{len(labelling)} label{'s' * (len(labelling) != 1)}"
+            raise InputError(f"it has {count}, but the model has {model.node_count} nodes")
         if not partial and model.mask is None and -1 in labelling:
             raise InputError(f"it has no label for node {model.node_name(list(labelling).index(-1))}")
         return model.checked_labelling(labelling, "it", free_allowed=partial)
@@ -49,8 +56,8 @@ def _from_pairs(pairs: list[tuple[str, str]], model: Model) -> list[int]:
 def _from_text(text: str, model: Model) -> Any:
     if text.startswith("{"):
         return _from_json(text)
-    if text.startswith(("problem,", '"problem",')):
-        return _from_csv(text, model)
+    if header := _CSV_HEADER.search(text, 0, 10_000):
+        return _from_csv(text[header.start() :], header[1], model)
     if "=" in text:
         return _from_pairs([split_pair(pair) for pair in re.split(r"[,\n]", text) if pair.strip()], model)
     words = re.split(r"[\s,;]+", text.rpartition("-BEGIN-")[2].strip(" \t\r\n[],;")) if text else []
@@ -92,15 +99,17 @@ def _from_json(text: str) -> Any:
     return row["labelling"]
 
 
-def _from_csv(text: str, model: Model) -> Any:
+def _from_csv(text: str, delimiter: str, model: Model) -> Any:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     try:
-        rows = list(csv.DictReader(text.splitlines(), restval=""))
+        header, *lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise InputError(f"it is not CSV: {error}") from None
-    if rows and rows[0].keys() >= {"node", "label", "chosen"}:
-        chosen = [row for row in rows if row["chosen"] == "1"]
+    names = [name.strip().lower() for name in header]
+    rows = [defaultdict(str, zip(names, line, strict=False)) for line in lines if any(line)]
+    if "chosen" in names:
+        chosen = [row for row in rows if re.fullmatch(r"1([.,]0*)?", row["chosen"].strip())]
         return _from_pairs([(unguarded(row["node"]), unguarded(row["label"])) for row in chosen], model)
-    if len(rows) != 1 or not rows[0].get("labelling"):
+    if len(rows) != 1 or not rows[0]["labelling"]:
         raise InputError("it must hold one result, with a labelling")
     return _whole_numbers(rows[0]["labelling"].split())

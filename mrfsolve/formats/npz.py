@@ -15,6 +15,7 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.names import nearest_hint
 from mrfsolve.resources import format_size
 
+CERTIFICATE_MARK = "mrfsolve_certificate"  # the name of a certificate's first array, which holds its version
 MAX_EXPANSION = 250  # of an archive that unpacks to more than MAX_UNPACKED_BYTES
 
 # The array that marks each layout, with its builder and the other arrays that it may have.
@@ -27,6 +28,8 @@ _LAYOUTS: dict[str, tuple[Callable[..., Model], str, set[str]]] = {
 
 def read_npz(source: Source) -> Model:
     arrays = load_arrays(source)
+    if CERTIFICATE_MARK in arrays:
+        raise source.error("it is a certificate, not a model; check it with `energy MODEL --certificate`")
     mark = next((name for name in _LAYOUTS if name in arrays), "unary")
     build, layout, optional = _LAYOUTS[mark]
     valid = {"unary", "pairwise", mark} | optional

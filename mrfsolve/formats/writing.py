@@ -4,13 +4,17 @@ import math
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from mrfsolve.errors import InputError
+from mrfsolve.formats.evidence import read_evidence
 from mrfsolve.formats.reading import Path
-from mrfsolve.formats.saving import whole_file
+from mrfsolve.formats.saving import save, whole_file
+from mrfsolve.formats.source import DISK
 from mrfsolve.formats.table import FORMATS, PACKERS, WRITABLE, evidence_beside, format_of, without_packing
-from mrfsolve.model.model import Model
+from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.observation import with_evidence_as_costs
 from mrfsolve.model.scale import Scale
 
@@ -18,12 +22,12 @@ KEEP_NAMES = ("yaml", "json", "graphml")
 KEEP_CEILING = (*KEEP_NAMES, "wcsp")
 
 
-def write(model: Model, path: Path, format: str | None = None) -> list[str]:
+def write(model: Model | Any, path: Path, format: str | None = None) -> list[str]:
     """Write a model file, or standard output for "-". The suffix gives the format, unless `format` does.
 
     Raises InputError if the format cannot keep every energy. Returns remarks on what else it could not keep.
     """
-    path = os.fspath(path)
+    model, path = as_model(model), os.fspath(path)
     format = format_to_write(path, format)
     remarks = ["names are left out; nodes and labels keep their order"] * (
         format not in KEEP_NAMES and _is_named(model)
@@ -39,17 +43,33 @@ def write(model: Model, path: Path, format: str | None = None) -> list[str]:
     if path == "-":
         sys.stdout.buffer.write(data)
         return remarks
+    evidence = _evidence_to_write(model, path) if evidence_path else None
     with whole_file(path) as stream:
         packer = PACKERS.get(os.path.splitext(path)[1].lower())
         stream.write(import_module(packer).compress(data) if packer else data)
         stream.flush()
-        # An empty one is needed too if another evidence file would be taken for this model's.
-        if evidence_path and (model.evidence or evidence_beside(path)):
-            with whole_file(evidence_path) as beside:
-                pairs = (f"{node} {label}" for node, label in model.evidence.items())
-                beside.write(" ".join([str(len(model.evidence)), *pairs]).encode() + b"\n")
-            remarks.append(f"evidence is in {evidence_path}")
+        if evidence_path and evidence:
+            save(evidence_path, evidence)
+            remarks.append(
+                f"evidence is in {evidence_path}" if model.evidence else f"{evidence_path} says it has no evidence"
+            )
     return remarks
+
+
+def _evidence_to_write(model: Model, path: str) -> bytes | None:
+    """None if the file would be read with the right evidence as things are. No other model's evidence may change."""
+    found, plain = evidence_beside(path), without_packing(path)
+    with suppress(InputError):
+        if (read_evidence(DISK.open(found), model.labels) if found else {}) == model.evidence:
+            return None
+    others = [name for name in (plain + suffix for suffix in ("", *PACKERS)) if name != path and os.path.exists(name)]
+    if others:
+        raise InputError(f"{path}: not written: it would share {plain}.evid with {others[0]}, whose evidence differs")
+    is_input = found and model.evidence_file and os.path.realpath(found) == os.path.realpath(model.evidence_file)
+    if found == f"{plain}.evid" and (is_input or not os.path.exists(path)):
+        raise InputError(f"{path}: not written: {found} holds other evidence, and would be lost")
+    pairs = (f"{node} {label}" for node, label in model.evidence.items())
+    return " ".join([str(len(model.evidence)), *pairs]).encode() + b"\n"
 
 
 def format_to_write(path: str, format: str | None = None) -> str:

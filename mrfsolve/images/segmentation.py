@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mrfsolve.errors import InputError
 from mrfsolve.images.colours import colour_costs
-from mrfsolve.images.smoothing import as_pixels, check_room
+from mrfsolve.images.smoothing import as_pixels, check_room, check_smoothness
 from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import whole_numbers
 from mrfsolve.model.lattice import overlap
@@ -42,8 +42,7 @@ def segmentation_model(
     seeds, guess = _seeds_and_guess(pixels.shape[:2], box, scribbles)
     labels = int(guess.max()) + 1
     check_room(seeds.size * (12 + labels), "use a smaller picture")
-    if not 0 <= smoothness < np.inf:
-        raise InputError(f"the smoothness must be finite and not negative, not {smoothness}")
+    check_smoothness(smoothness)
     weights, colours = _contrast_weights(pixels, smoothness), pixels.reshape(seeds.size, -1)
     distinct, colour_of = _distinct(colours)
     is_barred = (seeds[..., None] >= 0) & (seeds[..., None] != np.arange(labels))
@@ -80,9 +79,11 @@ def _seeds_and_guess(
         inside[top:bottom, left:right] = True
         seeds[~inside & (seeds < 0)] = 0
         guess = np.where(seeds < 0, 1, seeds)
+        if guess.min() > 0:
+            raise InputError("the box must leave some background outside it")
     used = np.unique(guess[guess >= 0])
     if len(used) < 2 or used[-1] >= len(used) or seeds.min() < -1:
-        raise InputError("it needs a box that leaves some background outside, or scribbles for labels 0, 1 and so on")
+        raise InputError("it needs some pixels of each of the labels 0, 1 and so on, from a box or scribbles")
     return seeds, guess
 
 

@@ -8,6 +8,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import numbers
 from mrfsolve.resources import available_memory, format_size
 
+LARGEST_WEIGHT, LARGEST_EXPONENT = 1e8, 8
 BYTES_PER_LABEL = 16  # its cost, its messages and the moves
 
 
@@ -28,12 +29,18 @@ def check_room(labels: int, remedy: str) -> None:
         )
 
 
+def check_smoothness(smoothness: float) -> None:
+    if not 0 <= smoothness <= LARGEST_WEIGHT:
+        raise InputError(f"the smoothness must be from 0 to {LARGEST_WEIGHT:g}, not {smoothness:g}")
+
+
 def squared_steps(pixels: Array, axis: int) -> Array:
     return np.square(np.diff(pixels, axis=axis)).sum(axis=-1)
 
 
 def step_costs(values: Array, smoothness: float, exponent: float, cap: float) -> Array:
     """(L, L) smoothness * min(|difference| ** exponent, cap), between labels that stand for these values."""
-    if not (0 <= smoothness < np.inf and 0 < exponent < np.inf and cap >= 0):
-        raise InputError("the smoothness must be finite, the exponent positive, and neither they nor the cap negative")
+    check_smoothness(smoothness)
+    if not (0 < exponent <= LARGEST_EXPONENT and cap >= 0):
+        raise InputError(f"the exponent must be above 0 and at most {LARGEST_EXPONENT}, and truncate at least 0")
     return smoothness * np.minimum(np.abs(np.subtract.outer(values, values)).astype(float) ** exponent, cap)

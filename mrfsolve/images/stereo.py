@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfsolve.errors import InputError
-from mrfsolve.images.smoothing import as_pixels, check_room, squared_steps, step_costs
+from mrfsolve.images.smoothing import LARGEST_WEIGHT, as_pixels, check_room, squared_steps, step_costs
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import fill
 from mrfsolve.model.model import Model
@@ -27,7 +27,7 @@ def stereo_model(
     smoothness: float = 6,
     exponent: float = 1,
     truncate: float = 4,
-    data_cap: int = 20,
+    data_cap: float = 20,
     squared: bool = False,
     edge_threshold: float = 8,
     edge_weight: float = 3,
@@ -42,14 +42,24 @@ def stereo_model(
         np.broadcast_to(view[..., :3] if view.shape[2] > 2 else view[..., :1], (height, width, 3)) for view in views
     ]
     labels = min(width, 16 * -(-width // 128)) if disparities is None else disparities
-    if not (1 <= labels <= width and 0 <= data_cap < 2**31):
-        raise InputError(f"there must be 1 to {width} disparities, and the data cap must be from 0 to {2**31 - 1}")
+    if not 1 <= labels <= width:
+        raise InputError(f"there must be 1 to {width} disparities, not {labels}")
+    if not (data_cap >= 0 and edge_threshold >= 0 and 0 <= edge_weight <= LARGEST_WEIGHT):
+        raise InputError(
+            f"the data cap and the edge threshold must not be negative, nor the edge weight above {LARGEST_WEIGHT:g}"
+        )
     check_room(height * width * labels, "use smaller pictures, or fewer disparities")
     unary = np.empty((height, width, labels), np.int32)
     with sized_for(10 * unary.size):
-        _match(_spans_of(views[0]), _spans_of(views[1][:, ::-1]), squared, int(data_cap), unary)
+        _match(
+            _spans_of(views[0]),
+            _spans_of(views[1][:, ::-1]),
+            squared,
+            int(min(data_cap, 3 * 255 ** (1 + squared))),
+            unary,
+        )
     horizontal, vertical = (
-        np.where(squared_steps(views[0], axis) < 3 * edge_threshold**2, edge_weight, 1).astype(np.float32)
+        np.where(squared_steps(views[0], axis) < 3 * min(edge_threshold, 256) ** 2, edge_weight, 1).astype(np.float32)
         for axis in (1, 0)
     )
     return Model.from_grid(unary, step_costs(np.arange(labels), smoothness, exponent, truncate), horizontal, vertical)

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.lessons.cliques import clique_lesson
 from mrfsolve.lessons.cycles import cutset_lesson, has_cycles, loopy_lesson
@@ -15,6 +13,8 @@ from mrfsolve.lessons.subject import Subject
 from mrfsolve.lessons.tree import tree_lesson
 from mrfsolve.model.factors import table_sizes
 from mrfsolve.model.model import Model
+from mrfsolve.model.scale import Scale
+from mrfsolve.solvers.solving import solve
 
 MOST_NODES, MOST_LABELS, MOST_ENTRIES = 64, 12, 5000
 
@@ -27,8 +27,9 @@ def explain(model: Model, solver: str, root: Sequence[str], order: Sequence[str]
             f"and {MOST_ENTRIES} table entries"
         )
     whole = Subject.of(model)
-    fixed = whole.fixed_labels()
-    free = whole.given(fixed)
+    if solver != "exhaustive" and Scale(whole.model).highest_finite >= model.ceiling:
+        raise SolverDeclined("its upper bound on the total could bind, and only the lesson `exhaustive` shows that")
+    free = whole.given(whole.fixed_labels())
     if solver == "auto":
         solver = "cutset" if cutset else "junction-tree" if order or (has_cycles(free) and not root) else "tree"
         solver = "loopy-bp" if solver == "tree" and has_cycles(free) else solver
@@ -36,11 +37,11 @@ def explain(model: Model, solver: str, root: Sequence[str], order: Sequence[str]
     roots, ordered, cut = (_nodes(subject, whole, names) for names in (root, order, cutset))
 
     yield Heading("The model")
-    if subject is free and (nodes := np.flatnonzero(fixed >= 0)).size:
-        yield f"It is given that {whole.assignment(nodes, fixed[nodes])}, so the tables keep only those entries."
+    if subject.settled:
+        yield f"Evidence or forbidden labels leave only {subject.settled}, so the tables keep just those entries."
     yield from subject.costs()
     if not subject.names:
-        yield "No node is left to label."
+        yield from subject.answer(solve(subject.model))
     elif solver in ("loopy-bp", "cutset") and not has_cycles(subject) and not cut:
         yield "It has no cycles, so belief propagation is exact."
         yield from tree_lesson(subject, roots)

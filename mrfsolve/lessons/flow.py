@@ -59,11 +59,11 @@ def flow_lesson(subject: Subject) -> Page:
     if np.isinf(model.unary).any() or np.isinf(model.terms.values).any():
         yield "A forbidden cost becomes a capacity too large for the least cut to pay."
     rows: list[list[Cell]] = [
-        [names[arc.tail], names[arc.head], unit * arc.capacity, unit * arc.flow, "cut" * is_cut]
+        [names[arc.tail], names[arc.head], unit * arc.capacity, unit * arc.flow, "yes" * is_cut]
         for arc in listed
         for is_cut in [arc.tail not in on_sink_side and arc.head in on_sink_side]
     ]
-    yield Grid(["from", "to", "capacity", "flow", ""], rows)
+    yield Grid(["from", "to", "capacity", "flow", "in the cut"], rows)
     yield Heading("The minimum cut")
     sink_side = subject.listed(sorted(on_sink_side - {SINK})) or "no node"
     yield (

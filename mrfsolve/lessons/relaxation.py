@@ -61,7 +61,8 @@ def _program(subject: Subject, polytope: Polytope) -> Page:
         "Each label and each table entry gets a share p. If every share had to be 0 or 1, this would be the problem "
         "itself. Letting shares lie between makes it a linear program."
     )
-    objective = " + ".join(_abridged(terms, SHOWN_TERMS)).replace("+ -", "- ")
+    constant = [shown(subject.model.constant)] if subject.model.constant else []
+    objective = " + ".join(_abridged(terms, SHOWN_TERMS) + constant).replace("+ -", "- ")
     yield Lines([f"minimise {objective or 0}"])
     yield "Shares are not negative, a table's shares add up to those of each of its nodes, and a node's add up to 1:"
     constraints = [_constraint(polytope, row, names) for row in range(len(polytope.totals))]

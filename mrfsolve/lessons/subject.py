@@ -20,6 +20,7 @@ class Subject:
     model: Model  # with its evidence as costs
     names: Sequence[str]
     label_names: Sequence[Sequence[str]]
+    settled: str = ""  # the nodes that were taken out, with their labels
 
     @classmethod
     def of(cls, model: Model) -> "Subject":
@@ -36,7 +37,10 @@ class Subject:
     def given(self, labels: Array) -> "Subject":
         """Without the nodes whose labels are not -1, and with the tables on the same nodes added up."""
         part = restrict(self.model, flags_for(self.model, labels))
-        return Subject(part.model, [self.names[n] for n in part.nodes], [self.label_names[n] for n in part.nodes])
+        names, label_names = [self.names[n] for n in part.nodes], [self.label_names[n] for n in part.nodes]
+        return Subject(
+            part.model, names, label_names, self.assignment(np.flatnonzero(labels >= 0), labels[labels >= 0])
+        )
 
     def unaries(self) -> list[Array]:
         return self.by_node(self.model.flat.unary.copy())
@@ -86,13 +90,16 @@ class Subject:
         if self.names:
             yield Grids([self.node_grid(self.unaries(), "node costs"), *grids])
         if self.model.constant:
-            yield f"Every labelling also pays {shown(self.model.constant)}."
+            yield f"Every labelling {'also ' * bool(self.names)}pays {shown(self.model.constant)}."
+        if self.model.ceiling < np.inf:
+            yield f"A total of {shown(self.model.ceiling)} or more is forbidden."
 
     def answer(self, result: Result) -> Page:
         if result.labelling is None:
             yield "Every labelling is forbidden." if result.status == "infeasible" else "No finite labelling was found."
             return
-        labels = self.assignment(range(len(self.names)), result.labelling.reshape(-1)) or "empty"
+        own = self.assignment(range(len(self.names)), result.labelling.reshape(-1))
+        labels = ", ".join(filter(None, [own, self.settled])) or "empty"
         kind = "The best labelling" if result.status == "optimal" else "The labelling found"
         yield f"{kind} is {labels}, with energy {shown(result.energy)}."
 

@@ -196,3 +196,11 @@ class Model:
     def __repr__(self) -> str:
         kind = "x".join(map(str, self.shape)) + " lattice" if self.lattice else f"{len(self.factors.term)} factors"
         return f"<Model: {self.node_count} nodes, up to {self.labels.max(initial=0)} labels, {kind}>"
+
+
+def as_model(given: Model | Any) -> Model:
+    if isinstance(given, Model):
+        return given
+    if not hasattr(given, "adjacency"):
+        raise InputError(f"expected a Model or a networkx graph, not {type(given).__name__}; `read` opens a file")
+    return Model.from_networkx(given)

@@ -1,7 +1,8 @@
 """Keeping the time limit, and answering Ctrl-C, whatever step a solver is in.
 
 Solvers stop between slices of work, but on a large model one step of setting up can take seconds. So a large
-model is solved on a thread of its own, which is left behind if it does not stop in time.
+model is solved on a thread of its own, which is left behind if it does not stop in time. That also keeps Ctrl-C out of
+the compiler, which would swallow it.
 """
 
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from mrfsolve.solvers.run import Run
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-LARGE_MODEL = 100_000  # in `Model.size`
-GRACE_SECONDS, GRACE_SHARE = 0.1, 0.05  # the share is of the time limit
+SMALL_MODEL, LARGE_MODEL = 1000, 100_000  # in `Model.size`
+GRACE_SECONDS, LARGE_GRACE_SECONDS = 0.25, 0.1  # what follows takes longer for a large model
+GRACE_SHARE = 0.05  # of the time limit
 POLL_SECONDS = 0.01
 
 _left_behind: list["Future[None]"] = []
@@ -29,11 +31,11 @@ def wait_for_earlier_runs() -> None:
 def ends_in_time(run: Run, work: Callable[[], None], size: int) -> bool:
     """Do the work. If it is left behind, it may still be changing anything that it holds."""
     try:
-        if size < LARGE_MODEL:
+        if size < SMALL_MODEL:
             work()
             return True
         future = on_another_thread(work)
-        if _waits_out(future, run):
+        if _waits_out(future, run, GRACE_SECONDS if size < LARGE_MODEL else LARGE_GRACE_SECONDS):
             future.result()
             return True
     except KeyboardInterrupt:
@@ -44,10 +46,10 @@ def ends_in_time(run: Run, work: Callable[[], None], size: int) -> bool:
     return False
 
 
-def _waits_out(future: "Future[None]", run: Run) -> bool:
+def _waits_out(future: "Future[None]", run: Run, least_grace: float) -> bool:
     from concurrent.futures import wait
 
-    grace = max(GRACE_SECONDS, GRACE_SHARE * (run.options.time_limit or 0.0))
+    grace = max(least_grace, GRACE_SHARE * (run.options.time_limit or 0.0))
     try:
         while not wait([future], POLL_SECONDS).done:
             if min(run.seconds, -run.seconds_left) > grace:
@@ -55,5 +57,5 @@ def _waits_out(future: "Future[None]", run: Run) -> bool:
                 return False
     except KeyboardInterrupt:
         run.interrupt()
-        return bool(wait([future], GRACE_SECONDS).done)
+        return bool(wait([future], least_grace).done)
     return True

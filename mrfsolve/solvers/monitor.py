@@ -80,9 +80,10 @@ class Monitor:
 
     def strengthened(self, bound: float) -> float:
         """A bound above every finite energy forbids them all, and whole costs let a bound be rounded up."""
-        if bound >= self.model.ceiling or bound > self.scale.highest_finite:
+        if bound > self.scale.highest_finite or bound == math.inf:
             return math.inf
-        return float(math.ceil(bound)) if bound > -math.inf and self.scale.survey.whole else bound
+        bound = float(math.ceil(bound)) if bound > -math.inf and self.scale.survey.whole else bound
+        return bound if bound < self.model.ceiling else math.inf
 
     def would_certify(self, bound: float) -> bool:
         """Whether a reparameterization that proves this bound should take the place of the one that is kept."""

@@ -4,8 +4,10 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from mrfsolve.errors import InputError
+from mrfsolve.model.names import nearest_hint
 from mrfsolve.solvers.choices import MAX_THREADS, MIN_MARGINAL_MODES, SCHEDULES
 from mrfsolve.solvers.table import SOLVERS
 
@@ -24,6 +26,13 @@ class Options:
     seed: int = 0
     damping: float = 0.5  # loopy-bp: the share of the old message that is kept
     schedule: str = "sequential"  # loopy-bp
+
+    @classmethod
+    def named(cls, solver: str, **options: Any) -> "Options":
+        for name in options.keys() - cls.__dataclass_fields__.keys():
+            observing = "; observe nodes with `fixed` or `Model.with_evidence`" * (name in ("fix", "evidence"))
+            raise InputError(f"there is no option {name!r}{observing or nearest_hint(name, cls.__dataclass_fields__)}")
+        return cls(solver, **options)
 
     def __post_init__(self) -> None:
         self._choose("solver", SOLVERS)

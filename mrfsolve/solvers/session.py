@@ -12,7 +12,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import numbers, whole_numbers
 from mrfsolve.model.indexing import frozen, row_members, starts_of
 from mrfsolve.model.limits import check_costs
-from mrfsolve.model.model import Model
+from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.observation import observed_labels
 from mrfsolve.model.pairs import arcs_of
 from mrfsolve.model.regularity import has_one_term
@@ -24,14 +24,14 @@ from mrfsolve.solvers.messages.srmp import Srmp
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.result import Result
-from mrfsolve.solvers.solving import as_model, monitored
+from mrfsolve.solvers.solving import monitored
 
 
 class Session:
     """A model whose unaries and seeds may change between solves.
 
     A binary submodular model keeps its flow and is solved exactly. Any other keeps TRW-S's messages.
-    `where` is a boolean array shaped like the labelling, flat node indices, or a tuple of index arrays.
+    `where` is a mask shaped like the labelling, flat node indices, or a tuple of index arrays.
     """
 
     def __init__(self, model: Model | Any) -> None:
@@ -81,7 +81,7 @@ class Session:
         """`options` are those of `mrfsolve.solve`. Min-marginals, if asked for, are built at once."""
         solver = "trws" if self._swaps is None else "graph-cut"
         work = self._pass_messages if self._swaps is None else self._solve_cut
-        checked = Options(solver, min_marginals=min_marginals, **options)
+        checked = Options.named(solver, min_marginals=min_marginals, **options)
         result = monitored(self._model, replace(self._model), checked, work, may_be_left_behind=False)
         _ = result.min_marginals, result.certificate  # later they would be of a changed model
         return result
@@ -96,8 +96,10 @@ class Session:
             except (ValueError, TypeError):
                 raise InputError(f"`where` does not index nodes of shape {model.shape}") from None
         given = numbers(where, "where")
-        if given.dtype == bool and given.shape in (model.shape, (model.node_count,)):
+        if given.shape in (model.shape, (model.node_count,)) and _is_mask(given):
             return np.flatnonzero(given)
+        if given.ndim == 2 and given.shape[1] == len(model.shape) > 1:
+            raise InputError("`where` looks like rows of coordinates; give tuple(where.T), or flatten flat indices")
         nodes = whole_numbers(given, "where").astype(np.int64).reshape(-1)
         if given.dtype == bool or nodes.min(initial=0) < 0 or nodes.max(initial=-1) >= model.node_count:
             raise InputError(f"`where` must be a mask of shape {model.shape}, or indices below {model.node_count}")
@@ -139,3 +141,8 @@ class Session:
         self._messages = messages
         ascend(method)
         self._labelling = monitor.labelling
+
+
+def _is_mask(given: Array) -> bool:
+    """Pictures give masks of 0 and 1, or of 0 and 255. As indices, those would be two nodes over and over."""
+    return given.dtype == bool or (given.size > 2 and bool(((given == 0) | (given == given.max())).all()))

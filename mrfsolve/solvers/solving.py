@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfsolve.errors import InputError, SolverDeclined
+from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import sized_for
-from mrfsolve.model.model import Model
+from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.names import find_node
 from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
 from mrfsolve.solvers.deadline import ends_in_time
@@ -48,7 +48,7 @@ def solve(
     and Ctrl-C raises Interrupted, which carries the best result so far.
     """
     model = as_model(model)
-    checked = Options(solver, **options)
+    checked = Options.named(solver, **options)
     observed = observed_labels(model, fixed)
 
     if query is not None:
@@ -113,14 +113,6 @@ def monitored(
     if run.stopped_by == "interrupt":
         raise Interrupted(result)
     return result
-
-
-def as_model(given: Model | Any) -> Model:
-    if isinstance(given, Model):
-        return given
-    if not hasattr(given, "adjacency"):
-        raise InputError(f"expected a Model or a networkx graph, not {type(given).__name__}; `read` opens a file")
-    return Model.from_networkx(given)
 
 
 def _offer_start(monitor: Monitor, start: Any, observed: Any) -> None:

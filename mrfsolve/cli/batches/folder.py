@@ -44,10 +44,13 @@ class ResultFolder:
         return left, finished
 
     def store(self, number: int, outcome: Outcome) -> None:
-        """A failure leaves any earlier result alone, and an interrupted run is not recorded as finished."""
+        """A failure leaves any earlier result alone. An interrupted run is not finished, and replaces none that is."""
+        name, record = self._claims[number]
+        if outcome.interrupted and self._record(name).get("result") == self._digest_of(name):
+            outcome.complaint = f"{self._path / name}: the finished result is kept, and not the interrupted one"
+            return
         if outcome.status == "error":
             return
-        name, record = self._claims[number]
         data = self._task.header() + outcome.text
         save(str(self._path / name), data)
         if not outcome.interrupted and not outcome.complaint:

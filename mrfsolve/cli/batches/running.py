@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from mrfsolve.cli import exits
-from mrfsolve.cli.problems import Problem, refuse_to_overwrite
+from mrfsolve.cli.problems import Problem, refuse_to_overwrite, refuse_to_replace_models
 from mrfsolve.cli.rendering.progress import LiveProgress
 from mrfsolve.cli.style import is_folder, style_for
 from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
@@ -53,7 +53,9 @@ def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outpu
 
         file, folder = None, ResultFolder(batch.output, task, batch.resume)
     inputs = (path for problem in problems for path in problem.inputs)
-    refuse_to_overwrite(inputs, [file, batch.trace, batch.plot, *other_outputs])
+    outputs = [file, batch.trace, batch.plot, *other_outputs]
+    refuse_to_overwrite(inputs, outputs)
+    refuse_to_replace_models(outputs)
     with (
         whole_file(file) if file else nullcontext(sys.stdout.buffer) as stream,
         LiveProgress(len(problems)) as live,
@@ -77,6 +79,9 @@ def _outcomes(
     jobs = list(enumerate(problems))
     if folder:
         jobs, finished = folder.claim(jobs)
+        if finished:
+            with live.paused():
+                exits.complain(f"{len(finished)} of {len(problems)} are finished already, and are only listed")
         for number, outcome in finished.items():
             live.finish(number)
             yield number, outcome

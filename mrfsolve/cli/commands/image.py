@@ -48,9 +48,7 @@ def command() -> None:
 @click.argument("right", type=PICTURE)
 @click.option("--disparities", type=click.IntRange(min=1), metavar="N", help="[default: an eighth of the width]")
 @steps("6", 1, "4")
-@click.option(
-    "--data-cap", type=click.IntRange(min=0), metavar="COST", help="The most that a match costs.  [default: 20]"
-)
+@click.option("--data-cap", type=SIZE, metavar="COST", help="The most that a match costs.  [default: 20]")
 @click.option("--squared", is_flag=True, help="Square each channel's dissimilarity.")
 @click.option("--edge-threshold", type=SIZE, metavar="STEP", help="A smaller colour step is no edge.  [default: 8]")
 @click.option(
@@ -58,7 +56,7 @@ def command() -> None:
 )
 @click.option(
     "--scale",
-    type=SIZE,
+    type=parameters.Number(1, 2**16 - 1),
     metavar="GREYS",
     help="For each disparity in the PNG.  [default: as many as the largest allows]",
 )

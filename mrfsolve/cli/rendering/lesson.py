@@ -1,6 +1,7 @@
 """A lesson's page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -10,11 +11,12 @@ from mrfsolve.cli.rendering import text
 from mrfsolve.cli.style import Style
 from mrfsolve.lessons.page import Grid, Grids, Heading, Lines, Page, shown
 
-INDENT, BETWEEN = 2, 4
+INDENT, BETWEEN, WIDEST = 2, 4, 80
 
 
 def lesson(page: Page, style: Style) -> bytes:
     parts: list[RenderableType] = []
+    style = replace(style, width=min(style.width, WIDEST))
     for block in page:
         if isinstance(block, Heading):
             parts.append(text.plain(block.text if block.is_minor else f"== {block.text} ==", "bold"))
@@ -51,6 +53,7 @@ def _table(grid: Grid) -> RenderableType:
     table = text.new_table(*map(text.plain, grid.headings))
     for column, cell in zip(table.columns, grid.rows[0] if grid.rows else (), strict=False):
         column.justify = "left" if isinstance(cell, str) else "right"
+        column.min_width = len(str(column.header))
     for row in grid.rows:
         table.add_row(*(text.plain(cell if isinstance(cell, str) else shown(cell)) for cell in row))
     return Group(text.plain(grid.title, "italic"), table) if grid.title else table

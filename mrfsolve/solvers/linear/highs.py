@@ -11,7 +11,7 @@ from mrfsolve.solvers.linear.polytope import Polytope
 from mrfsolve.solvers.monitor import Monitor
 
 POLL_SECONDS = 0.02
-GRACE_SECONDS = 0.1
+GRACE_SECONDS = 0.05
 
 
 def load(monitor: Monitor, polytope: Polytope, integer_columns: int = 0) -> Any:

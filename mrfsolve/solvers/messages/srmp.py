@@ -21,7 +21,7 @@ def slot_directions(graph: FactorGraph) -> tuple[Array, Array]:
 
 
 class _Direction(NamedTuple):
-    step: int
+    sense: int  # 1 or -1
     behind: Array  # (S,) whether the slot's factor has a node that the pass has visited
     ahead: Array
 
@@ -53,7 +53,7 @@ def _sweep(
     graph: FactorGraph, moved: Array, start: int, stop: int, direction: _Direction, cap: float, pad: Pad, room: Array
 ) -> None:
     """Each node collects from the factors behind it and shares its belief among those ahead."""
-    for node in range(start, stop, direction.step):
+    for node in range(start, stop, direction.sense):
         slots, onward = slots_of(graph, node), 0
         for slot in slots:
             onward += 1 if direction.ahead[slot] else 0

@@ -15,14 +15,14 @@ from numpy.typing import ArrayLike
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.kernels import Array, sized_for
 from mrfsolve.model.indexing import split_rows, starts_of
-from mrfsolve.model.model import Model
+from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
 from mrfsolve.model.restriction import Restriction
 from mrfsolve.solvers.deadline import ends_in_time
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.result import Interrupted, PerLabel, per_label
 from mrfsolve.solvers.run import Run
-from mrfsolve.solvers.solving import PASSES_OF_A_SOLVE, as_model
+from mrfsolve.solvers.solving import PASSES_OF_A_SOLVE
 from mrfsolve.solvers.sums.bounds import with_bounds
 from mrfsolve.solvers.sums.estimate import IMPOSSIBLE, STOPPED, Estimate
 from mrfsolve.solvers.sums.exact import exact_factor_marginals, exact_samples, lifted
@@ -93,7 +93,7 @@ def marginals(
     The other arguments are those of `solve`.
     """
     model = as_model(model)
-    run = Run(Options(solver, **options), model.read_seconds, plans=model.plans)
+    run = Run(Options.named(solver, **options), model.read_seconds, plans=model.plans)
     if not (
         isinstance(temperature, Real) and 0 < temperature < math.inf and isinstance(samples, Integral) and samples >= 0
     ):
