@@ -1,6 +1,5 @@
 """From a Model to a file in which every labelling has the same energy."""
 
-import math
 import os
 import pkgutil
 import sys
@@ -80,7 +79,7 @@ def format_to_write(path: str, format: str | None = None) -> str:
 
 
 def _as_bytes(model: Model, format: str) -> bytes:
-    if format not in KEEP_CEILING and model.ceiling < math.inf and Scale(model).highest_finite >= model.ceiling:
+    if format not in KEEP_CEILING and Scale(model).ceiling_binds:
         raise InputError(
             f"the model forbids totals of {model.ceiling:.12g} or more, and no sum of tables can do that; "
             "write WCSP or YAML, or allow those totals with --no-ceiling"

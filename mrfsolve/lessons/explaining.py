@@ -27,7 +27,7 @@ def explain(model: Model, solver: str, root: Sequence[str], order: Sequence[str]
             f"and {MOST_ENTRIES} table entries"
         )
     whole = Subject.of(model)
-    if solver != "exhaustive" and Scale(whole.model).highest_finite >= model.ceiling:
+    if solver != "exhaustive" and Scale(whole.model).ceiling_binds:
         raise SolverDeclined("its upper bound on the total could bind, and only the lesson `exhaustive` shows that")
     free = whole.given(whole.fixed_labels())
     if solver == "auto":

@@ -67,6 +67,11 @@ class Scale:
         return survey.floor + survey.spread + 1e-9 * (survey.spread + survey.floor_magnitude)
 
     @property
+    def ceiling_binds(self) -> bool:
+        """Whether the model's ceiling may forbid a labelling that no table does."""
+        return self._model.ceiling < math.inf and self.highest_finite >= self._model.ceiling
+
+    @property
     def forbidding(self) -> float:
         """A finite cost that can stand in for `inf`: whatever pays it is well above `highest_finite`."""
         return 2 * (self.highest_finite - self.survey.floor) or 1.0 if self.survey.floor < math.inf else 1.0

@@ -22,7 +22,7 @@ from mrfsolve.solvers.simplify.supports import supported_labels
 def tempered(model: Model, temperature: float) -> tuple[Model, float]:
     """The model's costs over the temperature, with each unary and term starting from 0; and the cost taken out."""
     scale = Scale(model)
-    if model.ceiling < math.inf and scale.highest_finite >= model.ceiling:
+    if scale.ceiling_binds:
         raise SolverDeclined("the model forbids totals at its upper bound, and no sum of tables can do that")
     if temperature < 1 and scale.survey.largest > MAX_COST * temperature:
         raise InputError(f"at this temperature, costs go beyond the limit of {MAX_COST:g}")
