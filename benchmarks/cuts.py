@@ -26,22 +26,33 @@ def bk(terminals, edges, capacities):
     return flow
 
 
-def beside_bk(name, build, arrays, repeats=5):
+def beside_bk(name, build, arrays, repeats, listing=None):
     lists = edge_list(build(**arrays))
     ours = [lambda n=n: solve(build(**arrays), "graph-cut", threads=n, min_marginals="none") for n in (1, 2)]
-    (peer, flow), (one, _), (two, result) = best_of(repeats, lambda: bk(*lists), *ours)
+    (peer, flow), (one, _), (two, result) = best_of(
+        repeats, lambda: bk(*(listing(**arrays) if listing else lists)), *ours
+    )
     assert result.status == "optimal" and result.energy == flow
     show(name, peer, one, two, peer / one, peer / two)
     return peer / one, peer / two
 
 
+def grid_edge_list(unary, pairwise, horizontal, vertical):
+    """What a user of the peer must make of a grid's arrays."""
+    number = np.arange(unary.size // 2, dtype=np.int32).reshape(unary.shape[:2])
+    ends = [np.append(number[:, :-1], number[:-1]), np.append(number[:, 1:], number[1:])]
+    weights = np.append(horizontal, vertical)
+    return unary.reshape(-1, 2)[:, ::-1].copy(), np.stack(ends, axis=1), np.stack([weights, weights], axis=1)
+
+
 def images():
-    """4-connected segmentations."""
-    show("", *HEADINGS)
+    """4-connected segmentations; then again, with the making of the peer's edge list on its clock."""
     grids = {name: dict(np.load(CORPUS / "vision" / f"{name}.npz")) for name in ("astronaut", "coffee", "retina")}
     grids |= {name: scenes.photograph(name) for name in ("chelsea", "rocket", "camera", "immunohistochemistry")}
-    ratios = [beside_bk(name, Model.from_grid, arrays) for name, arrays in grids.items()]
-    show("geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)))
+    for listing in (None, grid_edge_list):
+        show("", *HEADINGS)
+        ratios = [beside_bk(name, Model.from_grid, arrays, 7, listing) for name, arrays in grids.items()]
+        show("geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)))
 
 
 def graphs():

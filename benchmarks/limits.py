@@ -16,7 +16,7 @@ RUNS = [(solve, name) for name in SOLVERS] + [(marginals, name) for name, solver
 
 def largest_models():
     vision = [CORPUS / "vision" / f"{name}.npz" for name in ("teddy", "house", "retina")]
-    general = ["wcsp_17", "ImageAlignment_14", "pdb1kgn", "pedigree19"]
+    general = ["wcsp_17", "pdb1kgn"]
     return vision + [CORPUS / "map" / f"{name}.uai.xz" for name in general]
 
 

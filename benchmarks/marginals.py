@@ -74,7 +74,7 @@ def networks():
 
 
 def loopy():
-    """Milliseconds an iteration on a 300 x 400 Potts grid with 16 labels, from runs of 10 and of 30."""
+    """Milliseconds an iteration on a 300 x 400 Potts grid with 16 labels, from runs of 10 and of 70."""
     generator = np.random.default_rng(0)
     model = mrfsolve.Model.from_grid(4 * generator.random((300, 400, 16), np.float32), 2 - 2 * np.eye(16))
     runs = {
@@ -85,7 +85,7 @@ def loopy():
     show("", "ms", "over trws")
     each = {}
     for name, run in runs.items():
-        (short, few), (long, many) = best_of(3, lambda run=run: run(10), lambda run=run: run(30))
+        (short, few), (long, many) = best_of(7, lambda run=run: run(10), lambda run=run: run(70))
         each[name] = 1e3 * (long - short) / (many.iterations - few.iterations)
         show(name, each[name], each[name] / each["trws"])
 

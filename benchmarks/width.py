@@ -26,7 +26,9 @@ def at_both_sizes(name, job_for):
     """`job_for(scale)` prepares, untimed, the job that is timed."""
     try:
         ((small, _),) = best_of(1, job_for(1))
-        large, outcome = once(job_for(10))
+        large, outcome = once(job := job_for(10))
+        if large < 3:  # the first use of so much memory is slow in itself
+            large = min(large, once(job)[0])
     except (SolverDeclined, InputError):
         return
     show(name, small, large, large / small / 10, getattr(outcome, "status", ""))

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from oracle import assert_true_claims, cases, random_case
 
 from mrfsolve import Options
+from mrfsolve.kernels import kernel
+from mrfsolve.kernels.exponentials import exp, log
+from mrfsolve.kernels.machine import LANES, load, splat, store
 from mrfsolve.model.observation import observed_labels, with_observations_as_costs
 from mrfsolve.model.regularity import Rewriting
 from mrfsolve.model.restriction import restrict
@@ -112,3 +115,24 @@ def test_each_simplification_keeps_the_optimum(compiled, monkeypatch, name, case
             enumerate_all(smaller)
 
     assert_proved(case, run(case, work))
+
+
+@kernel
+def _exp_and_log(values, found):
+    for first in range(0, len(values), LANES):
+        lanes = load(values, first)
+        store(found[0], first, exp(values, splat(values, 0.0) - lanes))
+        store(found[1], first, log(values, lanes))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_and_log_on_lanes_match_numpy_in_both_modes(compiled, dtype):
+    values = np.concatenate([np.geomspace(1e-30, 70, 4092), [0, 1, 0.5**0.5, 2**0.5]]).astype(dtype)
+    fast, slow = np.empty((2, 2, len(values)), dtype)
+    _exp_and_log(values, fast)
+    _exp_and_log.function(values, slow)
+    with np.errstate(divide="ignore"):
+        assert fast == pytest.approx(
+            np.array([np.exp(-values), np.log(values)]), rel=4 * float(np.finfo(dtype).eps), abs=0
+        )
+    assert np.array_equal(fast, slow)

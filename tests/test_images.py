@@ -54,7 +54,7 @@ def test_dynamic_cuts_give_the_junction_trees_min_marginals(compiled, monkeypatc
     assert found.exact and found.upper == pytest.approx(expected.upper, rel=1e-11)
 
 
-@pytest.mark.parametrize("labels", [17, 70, 300])
+@pytest.mark.parametrize("labels", [17, 70, 254, 256, 300])
 @pytest.mark.parametrize("power", [0, 0.5, 1, 2])
 @pytest.mark.parametrize("reach", [3, 16, 40, 1000])
 def test_fast_messages_equal_dense_ones(compiled, labels, power, reach):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mrfsolve.kernels.decorators import Array, step
-from mrfsolve.kernels.machine import Lanes, exponent_of, floor, power_of_two, splat, where_less
+from mrfsolve.kernels.machine import Lanes, exponent_of, floor, mantissa_of, power_of_two, splat, where_less
 
 LN2_HIGH, LN2_LOW = 0.693359375, -2.121944400546905827679e-4  # the first has few bits, so its multiples are exact
 # Each series from its highest power down: the terms that only float64 needs, then the others.
@@ -18,13 +18,16 @@ _LOG_SERIES = tuple(tuple(2 / power for power in powers) for powers in (range(19
 
 @step
 def _polynomial(like: Array, lanes: Lanes, series: Any) -> Lanes:
-    total = splat(like, 0.0)
+    """The odd and the even powers are two chains, which the processor overlaps."""
+    squares = lanes * lanes
+    first, second = series[0][:2] if like.itemsize == 8 else series[1][:2]
+    odd, even = splat(like, first), splat(like, second)
     if like.itemsize == 8:
-        for coefficient in series[0]:
-            total = total * lanes + splat(like, coefficient)
-    for coefficient in series[1]:
-        total = total * lanes + splat(like, coefficient)
-    return total
+        for coefficient in series[0][2:] + series[1][:2]:
+            odd, even = even, odd * squares + splat(like, coefficient)
+    for coefficient in series[1][2:]:
+        odd, even = even, odd * squares + splat(like, coefficient)
+    return odd * lanes + even
 
 
 @step
@@ -41,10 +44,7 @@ def exp(like: Array, lanes: Lanes) -> Lanes:
 @step
 def log(like: Array, lanes: Lanes) -> Lanes:
     """For finite lanes that are not negative. 0 gives -inf."""
-    one = splat(like, 1.0)
-    safe = where_less(splat(like, 0.0), lanes, lanes, one)
-    twos = exponent_of(safe * splat(like, np.sqrt(2.0)))
-    near_one = safe * power_of_two(splat(like, 0.0) - twos)
+    one, near_one = splat(like, 1.0), mantissa_of(lanes)
     ratio = (near_one - one) / (near_one + one)
-    series = _polynomial(like, ratio * ratio, _LOG_SERIES)
-    return where_less(splat(like, 0.0), lanes, series * ratio + twos * splat(like, np.log(2.0)), splat(like, -np.inf))
+    value = _polynomial(like, ratio * ratio, _LOG_SERIES) * ratio + exponent_of(lanes) * splat(like, np.log(2.0))
+    return where_less(splat(like, 0.0), lanes, value, splat(like, -np.inf))

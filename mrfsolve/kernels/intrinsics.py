@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
@@ -193,21 +194,29 @@ def floor(_: Any, lanes: Any) -> Any:
     return lanes(lanes), lambda context, builder, signature, args: _call(builder, name, args[0].type, [args[0]])
 
 
-def _exponent_field(dtype: Any) -> tuple[Any, Any]:
-    """Its position and its bias, in every lane."""
-    position, bias = (52, 1023) if dtype.bitwidth == 64 else (23, 127)
-    return _constant(ir.IntType(dtype.bitwidth), [position] * LANES), _constant(
-        ir.IntType(dtype.bitwidth), [bias] * LANES
-    )
+def _in_every_lane(dtype: Any, value: int) -> Any:
+    return _constant(ir.IntType(dtype.bitwidth), [value] * LANES)
+
+
+def _fraction_bits(dtype: Any) -> Any:
+    return _in_every_lane(dtype, np.finfo(dtype.name).nmant)
+
+
+def _bits_of(dtype: Any, value: float) -> Any:
+    return _in_every_lane(dtype, int(np.array(value, dtype.name).view(f"int{dtype.bitwidth}")))
+
+
+def _exponent_bits(builder: Any, dtype: Any, lanes: Any) -> Any:
+    root = _bits_of(dtype, np.sqrt(0.5))
+    return builder.ashr(builder.sub(builder.bitcast(lanes, root.type), root), _fraction_bits(dtype))
 
 
 @_twin
 def power_of_two(_: Any, exponents: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        position, bias = _exponent_field(exponents.dtype)
-        return builder.bitcast(
-            builder.shl(builder.add(builder.fptosi(args[0], bias.type), bias), position), args[0].type
-        )
+        one = _bits_of(exponents.dtype, 1.0)
+        shifted = builder.shl(builder.fptosi(args[0], one.type), _fraction_bits(exponents.dtype))
+        return builder.bitcast(builder.add(one, shifted), args[0].type)
 
     return exponents(exponents), emit
 
@@ -215,10 +224,16 @@ def power_of_two(_: Any, exponents: Any) -> Any:
 @_twin
 def exponent_of(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        position, bias = _exponent_field(lanes.dtype)
-        return builder.sitofp(
-            builder.sub(builder.lshr(builder.bitcast(args[0], bias.type), position), bias), args[0].type
-        )
+        return builder.sitofp(_exponent_bits(builder, lanes.dtype, args[0]), args[0].type)
+
+    return lanes(lanes), emit
+
+
+@_twin
+def mantissa_of(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shifted = builder.shl(_exponent_bits(builder, lanes.dtype, args[0]), _fraction_bits(lanes.dtype))
+        return builder.bitcast(builder.sub(builder.bitcast(args[0], shifted.type), shifted), args[0].type)
 
     return lanes(lanes), emit
 

@@ -83,8 +83,14 @@ def power_of_two(exponents: Lanes) -> Lanes:
 
 
 def exponent_of(lanes: Lanes) -> Lanes:
-    """floor(log2), for positive normal numbers."""
-    return (np.frexp(lanes)[1] - 1).astype(lanes.dtype)
+    """The power of two that takes a positive normal number into [sqrt(1/2), sqrt(2))."""
+    fractions, exponents = np.frexp(lanes)
+    return (exponents - (fractions < lanes.dtype.type(np.sqrt(0.5)))).astype(lanes.dtype)
+
+
+def mantissa_of(lanes: Lanes) -> Lanes:
+    """The number, taken there."""
+    return np.ldexp(lanes, -exponent_of(lanes).astype(np.int64))
 
 
 def first_lane(lanes: Lanes) -> float:

@@ -55,9 +55,9 @@ class Monitor:
         """Whether this is all of the work, rather than one of several parts."""
         return self.parent is None or (self.is_only_part and self.parent.is_whole)
 
-    def offer(self, labelling: Array) -> float:
-        """Score a labelling, keep a copy if it is the best so far, and return its energy."""
-        labelling = np.array(labelling, np.int32)
+    def offer(self, labelling: Array, may_change: bool = True) -> float:
+        """Score a labelling, keep it if it is the best so far, and return its energy."""
+        labelling = labelling.astype(np.int32, copy=may_change)
         with self.run.lock:
             energy = self.scorer(labelling, self.run.threads)
             if energy < self.energy:

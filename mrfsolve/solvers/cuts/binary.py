@@ -44,7 +44,7 @@ class BinaryCut:
         self.cutter = cutter
         self._is_clipped = is_clipped
         labelling, gain = cutter.read()
-        monitor.offer(labelling)
+        monitor.offer(labelling, may_change=False)
         self._value = cutter.cost_after(gain)
         if cutter.is_exact and abs(self._value) < EXACT_SUMS_BELOW:
             self._error = self._lost = 0.0

@@ -84,7 +84,7 @@ class Mover:
         labelling, gain = self._cutter.read()
         if gain == 0 and zero is self.labelling:
             return False
-        energy = monitor.offer(labelling)
+        energy = monitor.offer(labelling, may_change=False)
         # While every labelling met is forbidden, a move that the network prefers forbids fewer tables.
         is_escaping = self.energy == math.inf and zero is self.labelling
         if energy < self.energy or is_escaping:

@@ -11,6 +11,7 @@ from mrfsolve.model.limits import MAX_ARITY
 from mrfsolve.model.terms import LINEAR, QUADRATIC, Terms
 
 MARGIN = LANES  # also the widest band that is slid across
+BY_BLOCK = LANES * LANES  # up to this many labels, each block of them can have a lane
 
 
 class Envelope(NamedTuple):
@@ -18,7 +19,8 @@ class Envelope(NamedTuple):
 
     apexes: Array  # the labels whose parabolas form the lower envelope
     crossings: Array  # where each of them becomes the lowest
-    counting: Array  # 0, 1, 2, ...
+    squares: Array  # of the distances from -BY_BLOCK on
+    to_ends: Array  # (LANES, 2 * LANES) squared distances from each label of block LANES to the end of every block
 
 
 class NoEnvelope(NamedTuple):
@@ -43,7 +45,11 @@ def new_pad(labels: int, terms: Terms, dtype: Any = np.float64, semiring: Semiri
     spare = labels + 2 * LANES  # also keeps two threads' pads off one cache line
     envelope: Envelope | NoEnvelope = NoEnvelope()
     if labels > MARGIN and (((terms.form == LINEAR) | (terms.form == QUADRATIC)) & (terms.radius > MARGIN)).any():
-        envelope = Envelope(np.zeros(spare, np.int64), np.zeros(spare), np.arange(spare, dtype=dtype))
+        squares = np.arange(-BY_BLOCK, BY_BLOCK, dtype=dtype) ** 2
+        to_ends = (
+            np.subtract.outer(np.arange(LANES), np.arange(LANES - 1 - BY_BLOCK, BY_BLOCK, LANES)).astype(dtype) ** 2
+        )
+        envelope = Envelope(np.zeros(spare, np.int64), np.zeros(spare), squares, to_ends.reshape(-1))
     return Pad(
         source,
         aligned_zeros(spare, dtype),

@@ -47,8 +47,8 @@ def _along_rows(source: Array, offset: int, weight: float, form: int) -> Array:
     rows = np.full((len(source), side), np.inf)
     rows[:, max(offset, 0) :][:, :length] = source
     profile = formula_profile(form, side, 1.0)
-    terms = share_tables(Tables(profile, np.array([0, len(profile)]), np.array([-side])), np.zeros(1, np.int64))[0]
     with sized_for(50 * rows.size):
+        terms = share_tables(Tables(profile, np.array([0, len(profile)]), np.array([-side])), np.zeros(1, np.int64))[0]
         _transform_rows(term_between(terms, 0, side, side), weight, new_pad(side, terms), rows)
     return rows[:, max(-offset, 0) :][:, :length]
 

@@ -8,7 +8,9 @@ from mrfsolve.kernels import Array, by_type, routine, step
 from mrfsolve.kernels.arithmetic import unsigned
 from mrfsolve.kernels.machine import LANES, Lanes, lesser, load, splat, store, where_less
 from mrfsolve.model.terms import LINEAR
-from mrfsolve.solvers.messages.pad import MARGIN, Envelope, NoEnvelope, Pad
+from mrfsolve.solvers.messages.pad import BY_BLOCK, MARGIN, Envelope, NoEnvelope, Pad
+
+GROUP = 4  # neighbouring sources that are tried together
 
 
 @routine
@@ -18,7 +20,7 @@ def _transform(_: Envelope, term: Any, weight: float, pad: Pad, source_low: floa
     ceiling = source_low + weight * (term.values[term.origin + term.radius] - term.values[term.origin])
     if term.form == LINEAR:
         _cones(source, weight * term.slope, pad.target)
-    elif term.rows <= LANES * LANES:
+    elif term.rows <= BY_BLOCK:
         _parabolas_by_block(source, weight * term.slope, pad)
     else:
         _parabolas(source, weight * term.slope, ceiling, pad)
@@ -43,38 +45,31 @@ def _cones(source: Array, slope: float, target: Array) -> None:
 
 @step
 def _parabolas_by_block(source: Array, slope: float, pad: Pad) -> None:
-    """The best source never moves back as the target label rises. So find it for the end of every block, a
-    block to a lane, and then give each block only the sources between its two ends."""
-    slopes, lanes = splat(pad.target, slope), load(pad.envelope.counting, 0)
-    ends = (lanes + splat(pad.target, 1.0)) * splat(pad.target, LANES) - splat(pad.target, 1.0)
-    even = odd = splat(pad.target, np.inf)
-    even_at = odd_at = lanes
-    for label in range(0, len(source), 2):  # two chains of comparisons overlap; the margin holds inf
-        even, even_at = _if_lower(pad, label, ends, slopes, even, even_at)
-        odd, odd_at = _if_lower(pad, label + 1, ends, slopes, odd, odd_at)
-    store(pad.source, len(pad.source) - LANES, where_less(odd, even, odd_at, even_at))
+    """The best source never moves back as the target label rises. So find its group for the end of every block, a
+    block to a lane, and then give each block only the groups between its two ends."""
+    slopes, best, best_at = splat(pad.target, slope), splat(pad.target, np.inf), splat(pad.target, 0.0)
+    for label in range(0, len(source), GROUP):  # the margin holds inf
+        first = (label % LANES) * 2 * LANES + LANES - label // LANES
+        costs = _least_of_group(pad, label, slopes, pad.envelope.to_ends, first, 2 * LANES)
+        best, best_at = lesser(costs, best), where_less(costs, best, splat(pad.target, label), best_at)
+    store(pad.source, len(pad.source) - LANES, best_at)
     first = 0
     for block in range(0, len(source), LANES):
-        last = min(max(first, int(pad.source[len(pad.source) - LANES + block // LANES])), len(source) - 1)
-        best, targets = splat(pad.target, np.inf), load(pad.envelope.counting, block)
-        for label in range(first, last + 1):
-            best = lesser(best, _parabola(pad, label, targets, slopes))
+        last, best = max(first, int(pad.source[len(pad.source) - LANES + block // LANES])), splat(pad.target, np.inf)
+        for label in range(first, last + 1, GROUP):
+            best = lesser(best, _least_of_group(pad, label, slopes, pad.envelope.squares, BY_BLOCK + block - label, -1))
         store(pad.target, block, best)
         first = last
 
 
 @step
-def _parabola(pad: Pad, label: int, targets: Lanes, slopes: Lanes) -> Lanes:
-    distance = targets - splat(pad.target, pad.envelope.counting[unsigned(label)])
-    return splat(pad.target, pad.source[unsigned(MARGIN + label)]) + slopes * (distance * distance)
-
-
-@step
-def _if_lower(pad: Pad, label: int, targets: Lanes, slopes: Lanes, best: Lanes, best_at: Lanes) -> tuple[Lanes, Lanes]:
-    cost = _parabola(pad, label, targets, slopes)
-    return lesser(cost, best), where_less(
-        cost, best, splat(pad.target, pad.envelope.counting[unsigned(label)]), best_at
-    )
+def _least_of_group(pad: Pad, label: int, slopes: Lanes, squares: Array, first: int, stride: int) -> Lanes:
+    """Each label's squared distances to the lanes' targets are in `squares`, a stride after the last label's."""
+    best = splat(pad.target, pad.source[unsigned(MARGIN + label)]) + slopes * load(squares, first)
+    for member in range(1, GROUP):
+        cost = splat(pad.target, pad.source[unsigned(MARGIN + label + member)])
+        best = lesser(best, cost + slopes * load(squares, first + member * stride))
+    return best
 
 
 @step

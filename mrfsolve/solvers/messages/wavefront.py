@@ -37,7 +37,7 @@ LOOK_AHEAD = 256  # entries; without it, a model larger than the cache waits on 
 class Field(NamedTuple):
     arcs: Arcs
     unary: Array
-    messages: Array  # ((arcs.reach + E) * L,) never negative; a lattice's missing edges hold zeros
+    messages: Array  # ((arcs.reach + E) * L,) in TRW-S never negative; a lattice's missing edges hold zeros
     row: int  # nodes in a row
     lag: int  # a node needs the row before to be this far beyond its own column
 

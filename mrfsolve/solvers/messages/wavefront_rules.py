@@ -82,6 +82,7 @@ def _send_least(_: MinSum, term: Term, weight: float, pad: Pad, low: Lanes) -> t
 
 @step
 def _send_potts_sum(_: SumProduct, term: Term, weight: float, pad: Pad, low: Lanes) -> tuple[float, Lanes]:
+    """No entry is below -log(labels), so the time that finding the least would take is spared."""
     same, totals = term.values[term.origin], splat(pad.target, 0.0)
     for block in range(0, term.padded, LANES):
         chances = exp(pad.target, low - load(pad.source, MARGIN + block))
@@ -89,13 +90,10 @@ def _send_potts_sum(_: SumProduct, term: Term, weight: float, pad: Pad, low: Lan
         totals = totals + chances
     differing = exp(pad.target, splat(pad.target, weight * (same - term.values[term.origin + term.radius])))
     from_all, from_same = differing * all_sum(totals), splat(pad.target, 1.0) - differing
-    least = splat(pad.target, np.inf)
+    zeros = splat(pad.target, 0.0)
     for block in range(0, term.padded, LANES):
-        message = splat(pad.target, 0.0) - log(pad.target, from_all + from_same * load(pad.target, block))
-        store(pad.target, block, message)
-        least = lesser(least, message)
-    least = all_lowest(least)
-    return np.float64(first_lane(low)) + weight * same + np.float64(first_lane(least)), least
+        store(pad.target, block, zeros - log(pad.target, from_all + from_same * load(pad.target, block)))
+    return np.float64(first_lane(low)) + weight * same, zeros
 
 
 _send_in = by_type({MinSum: _send_least, SumProduct: _send_potts_sum})
