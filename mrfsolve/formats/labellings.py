@@ -17,7 +17,7 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
 from mrfsolve.model.names import find_label
 
-_CSV_HEADER = re.compile(r"^(?=.*\b(?:labelling|chosen)\b)[^,;\t\n=]*([,;\t])", re.IGNORECASE | re.MULTILINE)
+_CSV_HEADER = re.compile(r"^(?=.*\b(?:labelling|chosen)\b.*\n)[^,;\t\n=]*([,;\t])", re.IGNORECASE | re.MULTILINE)
 
 
 def read_labelling(given: str, model: Model, partial: bool = False, files: Files = DISK) -> Array:

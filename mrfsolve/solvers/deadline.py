@@ -58,4 +58,7 @@ def _waits_out(future: "Future[None]", run: Run, least_grace: float) -> bool:
     except KeyboardInterrupt:
         run.interrupt()
         return bool(wait([future], least_grace).done)
+    except BaseException:  # from one of the caller's signal handlers
+        run.interrupt()
+        raise
     return True

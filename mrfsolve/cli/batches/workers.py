@@ -6,10 +6,12 @@ import signal
 import sys
 import threading
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from mrfsolve.cli import exits
 from mrfsolve.cli.main import tune_process
 from mrfsolve.cli.rendering.progress import LiveProgress
 from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
@@ -18,23 +20,37 @@ from mrfsolve.kernels import compilation
 from mrfsolve.resources import available_cores, available_memory
 from mrfsolve.solvers.run import Progress
 
-SECONDS_TO_WIND_UP = 20.0  # a second Ctrl-C ends the wait sooner
-
 
 def in_workers(task: Task, jobs: list[Job], count: int, live: LiveProgress) -> Outcomes:
     """On Ctrl-C, the problems in hand give their best answers so far and the others are left."""
     shared = task.with_share(available_cores() // count, available_memory() // count) if count > 1 else task
     pool = _Pool(shared, deque(jobs), live)
+    with closing(pool), _on_first_signal(pool.interrupt):
+        for _ in range(count):
+            pool.give_next(pool.new_worker())
+        yield from pool.outcomes()
+
+
+@contextmanager
+def _on_first_signal(action: Callable[[], None]) -> Iterator[None]:
+    """It raises nothing, so no result is cut off as it is written. A second signal acts as usual."""
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def act(number: int, _: object) -> None:
+        restore()
+        exits.note_signal(number)
+        action()
+
     try:
-        try:
-            for _ in range(count):
-                pool.give_next(pool.new_worker())
-            yield from pool.outcomes()
-        except KeyboardInterrupt:
-            pool.interrupt()
-            yield from pool.outcomes(SECONDS_TO_WIND_UP)
+        for number, handler in usual.items():
+            signal.signal(number, handler if handler == signal.SIG_IGN else act)
+        yield
     finally:
-        pool.close()
+        restore()
 
 
 class _Pool:
@@ -60,16 +76,18 @@ class _Pool:
         return ours
 
     def give_next(self, worker: Any) -> None:
-        if self._waiting:
+        if self._waiting and not self._is_interrupted:
             self._in_hand[worker] = _, problem = self._waiting.popleft()
             with suppress(OSError):  # a dead worker is noticed when it is read from
                 with suppress(InputError):
                     problem = problem.carried() if _needs_this_process(problem.inputs) else problem
                 worker.send(problem)
+            if self._is_interrupted:  # just now
+                self._processes[worker].terminate()
 
-    def outcomes(self, patience: float | None = None) -> Outcomes:
-        while self._in_hand and (ready := wait(list(self._in_hand), patience)):
-            for worker in ready:
+    def outcomes(self) -> Outcomes:
+        while self._in_hand:
+            for worker in wait(list(self._in_hand)):
                 number = self._in_hand[worker][0]
                 if outcome := self._receive(worker):
                     yield number, outcome
@@ -105,7 +123,6 @@ class _Pool:
 
     def interrupt(self) -> None:
         self._is_interrupted = True
-        self._waiting.clear()
         for worker in self._in_hand:
             self._processes[worker].terminate()
 
