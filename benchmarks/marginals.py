@@ -59,7 +59,7 @@ def networks():
             model = mrfsolve.read(path)  # afresh, so that no ordering is reused
             return once(lambda: mrfsolve.marginals(model, threads=2, memory_limit="4GB"))
 
-        taken, found = min((ours() for _ in range(3)), key=lambda run: run[0])
+        taken, found = min((ours() for _ in range(6)), key=lambda run: run[0])
         assert found.exact
         peer = (
             None if name == "link" else subprocess.run([sys.executable, __file__, "--peer", name], capture_output=True)

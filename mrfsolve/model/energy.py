@@ -13,9 +13,9 @@ from mrfsolve.model.indexing import frozen
 from mrfsolve.model.lattice import Lattice, Links
 from mrfsolve.model.terms import TABLE, Terms, origin_of, row_step_of
 
-BLOCK = 4096  # nodes of a lattice whose costs are summed together
+BLOCK = 1024  # nodes of a lattice whose costs are summed together
 RUN = 32  # neighbours are compared this many at a time, since most agree
-BLOCKS_PER_THREAD = 24
+BLOCKS_PER_THREAD = 96
 
 
 class Scorer:
@@ -47,7 +47,7 @@ class Scorer:
         links = structure.links
         with sized_for(len(labelling) + links.weights.size):
             if self._last is not None:
-                _mark_changes(self._last, labelling, int(links.strides.max(initial=0)), self._is_stale)
+                _mark_changes(self._last, labelling, links.strides, self._is_stale)
             self._last, stale = labelling, np.flatnonzero(self._is_stale)
             shares = np.array_split(stale, max(1, min(threads, len(stale) // BLOCKS_PER_THREAD)))
             side_by_side([partial(_sum_blocks, unary, terms, links, labelling, share, self._sums) for share in shares])
@@ -60,11 +60,13 @@ class Scorer:
 
 
 @kernel
-def _mark_changes(last: Array, labelling: Array, reach: int, is_stale: Array) -> None:
+def _mark_changes(last: Array, labelling: Array, strides: Array, is_stale: Array) -> None:
     for block in range(len(is_stale)):
         if not _agree(last[block * BLOCK : (block + 1) * BLOCK], labelling[block * BLOCK :]):
-            for reaching in range(max(0, block * BLOCK - reach) // BLOCK, block + 1):
-                is_stale[reaching] = True
+            is_stale[block] = True
+            for stride in strides:  # and the one or two blocks whose edges lead here
+                is_stale[max(0, block * BLOCK - stride) // BLOCK] = True
+                is_stale[max(0, (block + 1) * BLOCK - 1 - stride) // BLOCK] = True
 
 
 @step

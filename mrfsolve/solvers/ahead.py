@@ -1,4 +1,4 @@
-"""Compiling the searches in a second process, while this one compiles what comes before them.
+"""Compiling the later steps in a second process, while this one compiles what comes before them.
 
 Numba compiles on one core, and a hard model needs so many kernels that a first solve would wait half a minute.
 """
@@ -8,49 +8,62 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from functools import cache
 from itertools import combinations, islice
 
 import numpy as np
 
 from mrfsolve.kernels import compilation, sized_for
+from mrfsolve.model.model import Model
+from mrfsolve.resources import without_collection
+from mrfsolve.solvers.monitor import Monitor
+from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.run import Run
 
+_started = threading.Event()
 
-def compile_searches_ahead(run: Run) -> None:
+
+def compile_ahead(run: Run, *stages: str) -> None:
     """Does nothing unless this process has had to compile, which shows that the cache is cold."""
-    if compilation.has_compiled and run.threads > 1 and not getattr(sys, "frozen", False):
-        _start_helper()
-
-
-@cache
-def _start_helper() -> None:
+    if _started.is_set() or not compilation.has_compiled or run.threads == 1 or getattr(sys, "frozen", False):
+        return
+    _started.set()
     with suppress(OSError):
-        quiet = subprocess.DEVNULL
-        helper = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet)
+        command, quiet = [sys.executable, "-P", "-m", __name__, *stages], subprocess.DEVNULL
+        helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
         threading.Thread(target=helper.wait, daemon=True).start()
 
 
-def _compile_searches() -> None:
-    from mrfsolve.model.model import Model
+def _monitor() -> Monitor:
+    """For a model too wide for the first mini-buckets, so that they must search."""
+    clique = Model.from_arrays(np.zeros((14, 2)), list(combinations(range(14), 2)), np.eye(2) / 3)
+    monitor = Monitor(clique, Run(Options(min_marginals="none", threads=1)))
+    monitor.offer(np.zeros(14))
+    return monitor
+
+
+def _first_steps() -> None:
+    from mrfsolve.solvers.elimination import junction_tree
+    from mrfsolve.solvers.search.branch_and_bound import first_bounds
+    from mrfsolve.solvers.simplify.pipeline import simplified
+
+    junction_tree.best_ordering(monitor := _monitor())
+    with simplified(monitor, first_bounds(monitor)):
+        pass
+
+
+def _searches() -> None:
     from mrfsolve.solvers.messages.tightening import Tightening
-    from mrfsolve.solvers.monitor import Monitor
-    from mrfsolve.solvers.options import Options
-    from mrfsolve.solvers.search import branch_and_bound
     from mrfsolve.solvers.search.and_or import and_or_steps
     from mrfsolve.solvers.search.best_first import best_first_steps
     from mrfsolve.solvers.search.local_search import LocalSearch
 
-    # Too wide for the first mini-buckets, so that they must search.
-    clique = Model.from_arrays(np.zeros((14, 2)), list(combinations(range(14), 2)), np.eye(2) / 3)
-    methods = best_first_steps, lambda monitor: LocalSearch(monitor, 0).steps(), and_or_steps
-    with sized_for(math.inf):
-        for steps in (*methods, lambda monitor: Tightening(monitor).round()):
-            monitor = Monitor(clique, Run(Options(min_marginals="none")))
-            monitor.offer(np.zeros(14))
-            list(islice(steps(monitor), 30))
-        branch_and_bound.solve(Monitor(clique, Run(Options(time_limit=0.1, threads=1))))
+    list(islice(best_first_steps(_monitor()), 30))
+    list(islice(LocalSearch(_monitor(), 0).steps(), 30))
+    list(islice(and_or_steps(_monitor()), 30))
+    list(islice(Tightening(_monitor()).round(), 30))
 
 
 if __name__ == "__main__":
-    _compile_searches()
+    with sized_for(math.inf), without_collection():
+        for stage in sys.argv[1:]:
+            {"first steps": _first_steps, "searches": _searches}[stage]()

@@ -38,7 +38,7 @@ LARGEST_CLIQUE = 2.0**900
 def describe(model: Model, options: Options) -> dict[str, Any]:
     """Sizes and structure are of the model as read. Submodularity, width and memory are after its evidence."""
     observed = with_evidence_as_costs(model)
-    run = Run(replace(options, time_limit=None))
+    run = Run(replace(options, time_limit=None, threads=1))
     with sized_for(PASSES_OF_A_SOLVE * model.size):
         shaped = regularise(model) if model.node_count >= REGULAR_NODES else None
         lattice = model.lattice or (shaped.model.lattice if shaped else None)

@@ -7,7 +7,6 @@ import numpy as np
 
 from mrfsolve.model.factors import table_sizes
 from mrfsolve.model.regularity import Rewriting
-from mrfsolve.solvers.ahead import compile_searches_ahead
 from mrfsolve.solvers.auto.general import Stage, general_steps
 from mrfsolve.solvers.messages.ascent import ascent_steps
 from mrfsolve.solvers.messages.srmp import Srmp
@@ -33,7 +32,6 @@ def hard_steps(monitor: Monitor, stage: Stage) -> Steps:
         return
     if stage == Stage.FRESH:
         monitor.run.choose("trws", f"{TOO_WIDE}, so messages come first, then simplifying and search")
-        compile_searches_ahead(monitor.run)
         dual = first_bounds(monitor)
         yield 20 * dual.work.sum()
     else:

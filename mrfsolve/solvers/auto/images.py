@@ -4,7 +4,7 @@ import math
 from contextlib import closing
 
 from mrfsolve.errors import SolverDeclined
-from mrfsolve.solvers.ahead import compile_searches_ahead
+from mrfsolve.solvers.ahead import compile_ahead
 from mrfsolve.solvers.auto.combi import region_of, undecided_nodes
 from mrfsolve.solvers.auto.general import general_steps
 from mrfsolve.solvers.cuts.moves import Mover
@@ -24,7 +24,7 @@ class ImageSolver:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._trws = PairwiseTrws(monitor)
-        compile_searches_ahead(monitor.run)
+        compile_ahead(monitor.run, "first steps", "searches")
         self._mover: Mover | None = None
         self._reviews_without_moves = 0
         self._margin = 2

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mrfsolve.solvers.ahead import compile_ahead
 from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.junction_tree import eliminate
 from mrfsolve.solvers.elimination.ordering import Ordering, Orderings
@@ -18,6 +19,7 @@ WORK_PER_EXACT_LABEL = 500_000  # that a search for each label would take
 
 
 def eliminate_if_narrow(monitor: Monitor) -> bool:
+    compile_ahead(monitor.run, "searches")
     ordering = _narrow_ordering(monitor)
     if ordering is None or ordering.left_over or ordering.work > _allowed_work(monitor):
         return False

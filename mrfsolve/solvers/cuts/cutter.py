@@ -29,6 +29,7 @@ from mrfsolve.solvers.cuts.flow import (
 from mrfsolve.solvers.run import SLICE, Run
 
 BLOCK_NODES = 2**16
+READ_ON_THREADS = 2**20  # nodes; fewer are read before another thread would wake
 BLOCK_ROWS = 32  # a block is at least this many times as long as the longest arc
 
 
@@ -138,7 +139,7 @@ class Cutter:
         """The best labelling, and how many units it gains over the source side."""
         labelling = np.empty(self.model.node_count, np.int32)
         with sized_for(len(labelling)):
-            threads = self.threads if len(labelling) > BLOCK_NODES else 1
+            threads = self.threads if len(labelling) > READ_ON_THREADS else 1
             deficits = over_ranges(partial(read_sides, self.choice, self.network, labelling), len(labelling), threads)
         return labelling, sum(from_halves(*halves) for halves in deficits)
 
