@@ -1,5 +1,7 @@
 """Binary cuts beside bkgco's BK and PyMaxflow. Times run from arrays to labelling."""
 
+from functools import partial
+
 import maxflow
 import numpy as np
 import scenes
@@ -92,9 +94,13 @@ def strokes():
             sessions[threads - 1].fix(label, stroke)
             return sessions[threads - 1].solve(threads=threads)
 
-        (theirs, labelling), (one, _), (two, result) = once(peer), once(lambda: ours(1)), once(lambda: ours(2))
-        assert result.status == "optimal" and result.energy == model.energy(labelling)
-        times.append((theirs, one, two))
+        # Whichever session goes first finds memory that the peer has just freed, so they take turns.
+        theirs, labelling = once(peer)
+        runs = {threads: once(partial(ours, threads)) for threads in ((1, 2), (2, 1))[number // 2 % 2]}
+        assert all(
+            (result.status, result.energy) == ("optimal", model.energy(labelling)) for _, result in runs.values()
+        )
+        times.append((theirs, runs[1][0], runs[2][0]))
     theirs, one, two = np.mean(times[1:], axis=0)
     show("", *HEADINGS)
     show("one stroke", theirs, one, two, theirs / one, theirs / two)

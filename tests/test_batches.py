@@ -111,7 +111,7 @@ def test_an_output_never_destroys_an_input_or_an_earlier_result(inputs):
     before = (inputs / "one" / "chain.uai").read_bytes()
     for arguments in (["solve", "one", "-o", "one/chain.uai"], ["solve", "two", "--trace", "two/chain.evid"]):
         assert "it is an input" in run(*arguments).stderr
-    assert "it holds a model" in run("solve", "--output", "one/chain.uai", "two/chain.uai").stderr
+    assert "seems to hold a model" in run("solve", "--output", "one/chain.uai", "two/chain.uai").stderr
     (inputs / "kept").write_text("earlier")
     assert run("solve", "missing.uai", "--output", "kept").exit_code == 1
     assert (inputs / "kept").read_text() == "earlier" and (inputs / "one" / "chain.uai").read_bytes() == before

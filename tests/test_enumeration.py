@@ -81,8 +81,9 @@ def test_interpreted_and_compiled_kernels_agree(interpreted, solver, case):
 @given(case=cases())
 @example(case=random_case(835, "binary", "huge", 0.0, False))
 @example(case=random_case(1237, "formulas", "close", 0.0, False))
+@example(case=random_case(0, "binary", "huge", 0.15, False))
 def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowance, case):
-    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1)  # or elimination would do it all
+    monkeypatch.setattr(narrow, "_allowed_work", lambda *_: 1)  # or elimination would do it all
     monkeypatch.setattr(closing, "FIRST_ALLOWANCE", allowance)
     result = solve(case.model, solver, fixed=case.fixed, min_marginals="exact")
     assert_true_claims(case, result)
@@ -92,7 +93,7 @@ def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowan
 @settings(max_examples=100)
 @given(case=cases(), count=st.integers(2, 12), eliminates=st.booleans())
 def test_the_best_labellings_come_in_order(compiled, monkeypatch, case, count, eliminates):
-    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1e9 if eliminates else 1)
+    monkeypatch.setattr(narrow, "_allowed_work", lambda *_: 1e9 if eliminates else 1)
     best = solve(case.model, fixed=case.fixed, best=count).best
     expected = np.sort(case.energies[np.isfinite(case.energies)])[:count]
     assert len({labelling.tobytes() for _, labelling in best}) == len(best) == len(expected)
@@ -103,7 +104,7 @@ def test_the_best_labellings_come_in_order(compiled, monkeypatch, case, count, e
 
 @given(case=cases())
 def test_auto_proves_the_optimum_without_elimination(compiled, monkeypatch, case):
-    monkeypatch.setattr(narrow, "_allowed_work", lambda _: 1)
+    monkeypatch.setattr(narrow, "_allowed_work", lambda *_: 1)
     result = solve(case.model, fixed=case.fixed)
     assert result.status in ("optimal", "infeasible")
     assert_true_claims(case, result)
@@ -121,7 +122,7 @@ def test_the_narrow_types_of_large_models_claim_nothing_false(compiled, monkeypa
 
 @given(case=cases(["submodular"], ["huge"]))
 def test_exact_mode_closes_what_a_coarse_cut_leaves_open(compiled, monkeypatch, case):
-    monkeypatch.setattr(easy, "SMALL_MODEL", 0)
+    monkeypatch.setattr(easy, "FEW_NODES", 0)
     result = solve(case.model, fixed=case.fixed, min_marginals="exact")
     assert_true_claims(case, result)
     assert result.min_marginals.exact

@@ -8,7 +8,7 @@ import pytest
 from oracle import noisy_lattice
 
 from mrfsolve import InputError, Model, Session, solve
-from mrfsolve.model import regularity
+from mrfsolve.solvers import image_scale
 from mrfsolve.solvers.auto import images, pipeline
 from mrfsolve.solvers.cuts import cutter
 
@@ -90,9 +90,9 @@ def test_float32_messages_give_true_bounds_and_intervals(dtype):
 @pytest.mark.parametrize("listed", [False, True])
 def test_combilp_proves_the_junction_trees_optimum(compiled, monkeypatch, seed, listed):
     for module, name, value in (
-        (regularity, "IMAGE_NODES", 10),
+        (image_scale, "IMAGE_NODES", 10),
         (pipeline, "IMAGE_NODES", 10),
-        (regularity, "NARROW", 1),
+        (image_scale, "NARROW", 1),
     ):
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(images, "FIRST_REVIEW", 2)

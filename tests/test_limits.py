@@ -122,11 +122,11 @@ def test_marginals_of_a_large_model_still_come_at_the_time_limit():
 )
 def test_a_full_disk_leaves_no_half_written_file(problems, tmp_path, arguments):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "a.json").write_text("earlier")
+    (tmp_path / "out" / "a.json").write_text(earlier := '{"problem": "earlier"}')
     done = finished(arguments[0], problems / "spin-glass.yaml", *arguments[1:], cwd=tmp_path, **capped(FSIZE=300))
     assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "cannot be written" in done.stderr
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir() if path.is_file()} == {
-        "a.json": "earlier"
+        "a.json": earlier
     }
 
 

@@ -81,7 +81,7 @@ def test_energy_names_what_forbids_a_labelling(tmp_path):
     text = "labels: [x, y]\nnodes: {a: [0, inf], b: [0, 5]}\nedges: [{nodes: [b, a], pairwise: [[0, inf], [1, 1]]}]\n"
     (tmp_path / "a.yaml").write_text(text + "ceiling: 6")
     assert words_of("energy", tmp_path / "a.yaml", "y,x", "--fix", "b=y").endswith(
-        "energy inf forbidden by the evidence, which rules out b=x the unary at a=y the factor at b=x, a=y"
+        "energy inf evidence b=y forbidden by the evidence, which rules out b=x the unary at a=y the factor at b=x, a=y"
     )
     assert "the upper bound 6, as the costs add up to 6" in words_of("energy", tmp_path / "a.yaml", "x,y")
 

@@ -1,6 +1,5 @@
-"""Exit statuses, and the one-line messages that go with the bad ones."""
+"""Exit statuses."""
 
-import sys
 from collections.abc import Collection
 
 ANSWERED, BAD_INPUT, INFEASIBLE, UNKNOWN = 0, 1, 3, 4
@@ -26,12 +25,3 @@ def note_signal(number: int) -> None:
 
 def interrupted() -> int:
     return 128 + _signal_received
-
-
-def printable(text: object) -> str:
-    """Text from a file, with anything that a terminal would act on spelt out."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
-
-
-def complain(message: str) -> None:
-    print(f"mrfsolve: {printable(message)}", file=sys.stderr, flush=True)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from mrfsolve.cli import exits
+from mrfsolve.cli.complaints import complain
 from mrfsolve.errors import MrfError
 from mrfsolve.version import __version__
 
@@ -40,17 +41,17 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except MrfError as error:
-            exits.complain(str(error))
+            complain(str(error))
             ctx.exit(exits.BAD_INPUT)
         except MemoryError:
-            exits.complain("out of memory")
+            complain("out of memory")
             ctx.exit(exits.BAD_INPUT)
         except KeyboardInterrupt:
             ctx.exit(exits.interrupted())
         except BrokenPipeError:
             ctx.exit(exits.BROKEN_PIPE)
         except OSError as error:
-            exits.complain(f"{error.filename or 'standard output'}: {(error.strerror or str(error)).lower()}")
+            complain(f"{error.filename or 'standard output'}: {(error.strerror or str(error)).lower()}")
             ctx.exit(exits.BAD_INPUT)
 
 

@@ -38,6 +38,11 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tup
     return given
 
 
+def _format(context: click.Context, _: click.Parameter, given: str | None) -> str:
+    output = str(context.params.get("output")).lower()
+    return given or next((name for name in ("json", "csv") if output.endswith(f".{name}")), "table")
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for option in reversed(options):
@@ -82,15 +87,27 @@ def limits(default_seconds: float) -> Callable[[Command], Command]:
         click.option(
             "--threads", type=click.IntRange(1, MAX_THREADS), metavar="N", help="For one problem.  [default: all cores]"
         ),
-        click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="For random choices."),
+        click.option(
+            "--seed",
+            type=click.IntRange(0, 2**63 - 1),
+            default=0,
+            metavar="N",
+            help="For random choices.  [default: 0]",
+        ),
         click.option(
             "--damping",
             type=Number(0, 0.999),
             default=0.5,
             metavar="SHARE",
-            help="Of the old message that loopy-bp keeps.",
+            help="Of the old message that loopy-bp keeps.  [default: 0.5]",
         ),
-        click.option("--schedule", type=click.Choice(SCHEDULES), default=SCHEDULES[0], help="Of loopy-bp's updates."),
+        click.option(
+            "--schedule",
+            type=click.Choice(SCHEDULES),
+            default=SCHEDULES[0],
+            show_default=True,
+            help="Of loopy-bp's updates.",
+        ),
     )
 
 
@@ -112,11 +129,17 @@ def formats(*names: str) -> Callable[[Command], Command]:
 
 def writing(*names: str) -> Callable[[Command], Command]:
     return together(
-        formats(*names),
+        click.option(
+            "--format",
+            type=click.Choice(names, case_sensitive=False),
+            callback=_format,
+            help="[default: table, unless --output ends in .json or .csv]",
+        ),
         click.option(
             "--output",
             "-o",
             type=click.Path(readable=False),
+            is_eager=True,
             help="A file, written whole or not at all; or a folder, which gets a file for each problem.",
         ),
     )

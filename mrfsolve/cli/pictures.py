@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from mrfsolve.cli import exits, rows
-from mrfsolve.cli.problems import refuse_to_overwrite
+from mrfsolve.cli.outputs import refuse_to_overwrite
 from mrfsolve.cli.rendering import text
 from mrfsolve.cli.rendering.answer import facts_of
 from mrfsolve.cli.rendering.progress import LiveProgress
@@ -18,8 +18,8 @@ from mrfsolve.cli.style import style_for
 from mrfsolve.errors import InputError
 from mrfsolve.formats.pictures import png_bytes, read_mask, read_picture, read_scribbles
 from mrfsolve.formats.results import json_line
-from mrfsolve.formats.saving import save
 from mrfsolve.formats.source import DISK
+from mrfsolve.formats.whole_files import STANDARD_OUTPUT, descriptor_of, save
 from mrfsolve.formats.writing import format_to_write, write
 from mrfsolve.images.confidence import confidence_map
 from mrfsolve.images.denoising import denoising_model, intensities
@@ -80,7 +80,7 @@ def denoise(image: str, options: dict[str, Any]) -> int:
     job = _Job("denoise", [image, options["mask"]], options)
     picture, mask = read_picture(DISK.open(image)), options["mask"] and read_mask(DISK.open(options["mask"]))
     build = partial(denoising_model, picture, mask, **job.given("smoothness exponent truncate levels"))
-    greys = intensities(options["levels"]).astype(np.uint8)
+    greys = np.rint(intensities(options["levels"])).astype(np.uint8)
     return job.run(build, lambda labelling: greys[labelling], TOLERATED_GREYS * options["levels"] // 256)
 
 
@@ -129,9 +129,12 @@ class _Job:
             if result.labelling is not None and outputs["confidence"]:
                 sureness = np.atleast_3d(confidence_map(result, tolerance)).min(axis=2)
                 save(outputs["confidence"], png_bytes(np.rint(255 * sureness).astype(np.uint8)))
+        try:
             if outputs["save_model"]:
                 write(result.model, outputs["save_model"])
-        click.echo(self._report(result), nl=False)
+        finally:  # the pictures stand, even if the format cannot hold the model
+            is_piped = STANDARD_OUTPUT in map(descriptor_of, filter(None, outputs.values()))
+            click.echo(self._report(result), nl=False, err=is_piped)
         return exits.interrupted() if result.stopped_by == "interrupt" else exits.status_of_batch([result.status])
 
     def _final_result(self, model: Model) -> Result:

@@ -1,9 +1,7 @@
 """From what was typed to problems that can be read."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,13 +10,9 @@ import click
 from mrfsolve.errors import InputError
 from mrfsolve.formats.labellings import split_pair
 from mrfsolve.formats.reading import read_from
-from mrfsolve.formats.saving import check_writable
 from mrfsolve.formats.source import DISK, Files
-from mrfsolve.formats.table import FORMATS, READABLE, evidence_beside, format_of
+from mrfsolve.formats.table import FORMATS, READABLE, evidence_beside, format_of, is_companion, is_result
 from mrfsolve.model.model import Model
-
-# How JSON results, UAI results and certificates begin. They may have a model's suffix.
-_RESULT = re.compile(rb'\s*\{\s*"problem"|\s*(MPE|MAP|MMAP|MAR|PR)\s|PK.{28}mrfsolve_certificate', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -31,11 +25,14 @@ class Problem:
     start: str | None = None
     query: str | None = None
     files: Files = DISK
+    fault: str | None = None  # known before it is read
 
     def read(self) -> Model:
+        if self.fault:
+            raise InputError(f"{self.name}: {self.fault}")
         model = read_from(self.files, self.path, self.evidence, self.input_format)
         try:
-            return model.with_evidence(dict(map(split_pair, self.fix))) if self.fix else model
+            return model.with_evidence(_distinct_pairs(self.fix)) if self.fix else model
         except InputError as error:
             raise InputError(f"{self.name}: --fix: {error}") from None
 
@@ -49,14 +46,39 @@ class Problem:
 
     def carried(self) -> "Problem":
         """With copies of its files, so that it can be read anywhere."""
-        if self.files.copies is not None:
+        if self.files.copies is not None or self.fault:
             return self
         paths = [path for path in self.inputs if path in ("-", self.path) or DISK.exists(path)]
         return replace(self, files=Files({path: DISK.bytes_of(path) for path in paths}))
 
 
-def problems_from(paths: Iterable[str], options: dict[str, Any]) -> list[Problem]:
-    return [problem_from(path, options) for typed in paths for path in model_files(typed)]
+def _distinct_pairs(typed: Sequence[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for node, label in map(split_pair, typed):
+        if labels.setdefault(node, label) != label:
+            raise InputError(f"node {node} is given both {labels[node]} and {label}")
+    return labels
+
+
+def problems_from(paths: Sequence[str], options: dict[str, Any]) -> list[Problem]:
+    """A shell's * also gives evidence, queries and results, which are passed over as they are in a folder."""
+    problems = []
+    for path in [path for path in paths if _may_be_model(path)] or paths:
+        found = models_in(path, options["input_format"]) if os.path.isdir(path) else [path]
+        problems += [problem_from(each, options) for each in found]
+        if not found:
+            problems.append(Problem(path, path, fault="the folder holds no model files"))
+    return problems
+
+
+def _may_be_model(path: str) -> bool:
+    return not (os.path.isfile(path) and (is_companion(path) or is_result(path)))
+
+
+def models_in(folder: str, input_format: str | None = None) -> list[str]:
+    paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
+    files = [path for path in paths if not os.path.isdir(path) and _may_be_model(path)]
+    return [path for path in files if format_of(path) in READABLE] or (files if input_format else [])
 
 
 def problem_from(path: str, options: dict[str, Any]) -> Problem:
@@ -65,44 +87,3 @@ def problem_from(path: str, options: dict[str, Any]) -> Problem:
         raise click.UsageError("--evidence and --no-evidence exclude each other.")
     more = options["input_format"], options.get("start"), options.get("query")
     return Problem(path, path, evidence or not ignored, options["fix"], *more)
-
-
-def model_files(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
-        return
-    paths = (os.path.join(path, name) for name in sorted(os.listdir(path)) if not name.startswith("."))
-    found = [each for each in paths if format_of(each) in READABLE and not os.path.isdir(each) and not _is_result(each)]
-    if not found:
-        raise InputError(f"{path}: the folder holds no model files")
-    yield from found
-
-
-def _is_result(path: str) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        return bool(_RESULT.match(file.read(64)))
-    return False
-
-
-def refuse_to_overwrite(inputs: Iterable[str], outputs: Iterable[str | None]) -> None:
-    """Before any work: each output can be written, and is neither an input nor another output."""
-    written = set()
-    for path in filter(None, outputs):
-        check_writable(path)
-        if os.path.realpath(path) in written and path != os.devnull:
-            raise InputError(f"{path}: it is named as two different outputs")
-        written.add(os.path.realpath(path))
-    for path in inputs if written else ():
-        if os.path.isfile(path) and os.path.realpath(path) in written:
-            raise InputError(f"{path}: it is an input, so it will not be written over")
-
-
-def refuse_to_replace_models(outputs: Iterable[str | None]) -> None:
-    """A forgotten name after --output would make the first model take its place."""
-    for path in filter(None, outputs):
-        if os.path.isfile(path) and format_of(path) in READABLE and not _is_result(path):
-            try:
-                read_from(DISK, path, False, None)
-            except InputError:
-                continue
-            raise InputError(f"{path}: it holds a model, so no result will be written over it")

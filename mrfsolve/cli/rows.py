@@ -11,9 +11,6 @@ from mrfsolve.model.model import Model
 from mrfsolve.solvers.result import PerLabel, Result
 from mrfsolve.version import __version__
 
-CSV_COLUMNS = ("problem", "solver", "status", "energy", "lower_bound", "gap", "seconds", "reason", "labelling")
-PER_LABEL_COLUMNS = ("problem", "node", "label", "chosen", "lower", "upper")
-
 
 def summary_row(problem: str, result: Result) -> dict[str, Any]:
     """Everything but the values for each node."""

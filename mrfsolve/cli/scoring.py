@@ -26,10 +26,9 @@ Row = dict[str, Any]
 
 
 def score_row(
-    problem: Problem, typed: str | None, certificate_path: str | None, with_terms: bool, most: int | None
+    problem: Problem, model: Model, typed: str | None, certificate_path: str | None, with_terms: bool, most: int | None
 ) -> Row:
     """No list in it is longer than `most`."""
-    model = problem.read()
     labelling = None if typed is None else read_labelling(typed, model)
     bound = None
     if certificate_path is not None:

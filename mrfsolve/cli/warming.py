@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from mrfsolve.bundled import bundled_folder
-from mrfsolve.cli.problems import model_files
+from mrfsolve.cli.problems import models_in
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.formats.reading import read, read_from
 from mrfsolve.formats.source import Files
@@ -30,7 +30,7 @@ Exercise = tuple[str, Callable[[], object]]
 
 def exercises() -> Iterator[Exercise]:
     yield "readers", _read_all
-    general_models = [read(path) for path in model_files(str(bundled_folder()))]
+    general_models = [read(path) for path in models_in(str(bundled_folder()))]
     for solver in SOLVERS:
         yield solver, partial(_solve_all, general_models, solver)
     yield "marginals", partial(_sum_all, general_models)

@@ -2,10 +2,12 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
 from mrfsolve.errors import InputError
+from mrfsolve.formats.entries import as_costs, first_bad_potential, may_leave_range, number_from
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array
 from mrfsolve.model.builder import ModelBuilder
@@ -27,7 +29,7 @@ def read_bif(source: Source) -> Model:
         text = _IGNORED.sub(lambda found: found[1] or _line_breaks(found), text)
     if "property" in text:
         text = _PROPERTY.sub(_line_breaks, text)
-    reader, at = _Reader(), 0
+    reader, at = _Reader(may_leave_range(source)), 0
     try:
         blocks = []
         while block := _BLOCK.match(text, at):
@@ -56,18 +58,9 @@ def _names(text: str) -> list[str]:
     return [quoted or bare for quoted, bare in _NAME.findall(text)]
 
 
-def _probabilities(text: str, count: int) -> list[float]:
-    try:
-        values = [float(word) for word in text.replace(",", " ").split()]
-    except ValueError as error:
-        raise InputError(f"{str(error).rpartition(': ')[2][:40]} is not a number") from None
-    if len(values) != count:
-        raise InputError(f"expected {count} probabilities, but found {len(values)}")
-    return values
-
-
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, is_careful: bool) -> None:
+        self._number = number_from if is_careful else float
         self._builder = ModelBuilder()
         self._states: dict[str, dict[str, int]] = {}
         self._children: set[str] = set()
@@ -96,26 +89,38 @@ class _Reader:
         if self._room < 0:
             raise InputError(f"the tables go beyond the limit of {MAX_BUILT_TABLE} entries")
         table = self._table(body, names[1:], shape)
-        if not ((table >= 0) & (table < math.inf)).all():
+        if first_bad_potential(table) is not None:
             raise InputError(f"the table of {names[0]} lacks a row, or holds something that is no probability")
-        with np.errstate(divide="ignore"):
-            self._builder.add_table(scope, 0.0 - np.log(table), None)
+        self._builder.add_table(scope, as_costs(table), None)
 
     def _table(self, body: str, parents: list[str], shape: list[int]) -> Array:
-        table, default = np.full(shape, math.nan), None
+        table, default, seen = np.full(shape, math.nan), None, set[object]()
         for entry in filter(None, map(str.strip, body.split(";"))):
             if entry.startswith("("):
                 key, _, values = entry[1:].rpartition(")")
-                table[self._row(_names(key), parents)] = _probabilities(values, shape[-1])
+                row: Any = self._row(_names(key), parents)
+                table[row] = self._probabilities(values, shape[-1])
             elif entry.lower().startswith("table"):  # the child changes slowest
-                table[...] = np.moveaxis(
-                    np.reshape(_probabilities(entry[5:], table.size), [shape[-1], *shape[:-1]]), 0, -1
-                )
+                row, listed = "table", self._probabilities(entry[5:], table.size)
+                table[...] = np.moveaxis(np.reshape(listed, [shape[-1], *shape[:-1]]), 0, -1)
             elif entry.lower().startswith("default"):
-                default = _probabilities(entry[7:], shape[-1])
+                row, default = "default", self._probabilities(entry[7:], shape[-1])
             else:
                 raise InputError(f"expected a row, `table` or `default`, but found {entry[:30]!r}")
+            if row in seen:
+                raise InputError(f"{entry[:30]!r} gives the same probabilities a second time")
+            seen.add(row)
         return table if default is None else np.where(np.isnan(table), default, table)
+
+    def _probabilities(self, text: str, count: int) -> list[float]:
+        words = text.replace(",", " ").split()
+        try:
+            values = list(map(self._number, words))
+        except ValueError:
+            values = list(map(number_from, words))  # which names the word
+        if len(values) != count:
+            raise InputError(f"expected {count} probabilities, but found {len(values)}")
+        return values
 
     def _row(self, states: list[str], parents: list[str]) -> tuple[int, ...]:
         try:

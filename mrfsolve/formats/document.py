@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mrfsolve.errors import InputError
+from mrfsolve.formats.entries import as_costs, first_bad_potential, may_leave_range, number_from
+from mrfsolve.formats.nested import lists_with_uneven_commas, parse_json, parse_yaml
 from mrfsolve.formats.source import Source
-from mrfsolve.formats.trees import parse_json, parse_yaml
 from mrfsolve.kernels import Array
 from mrfsolve.model.builder import BadFactor, ModelBuilder
 from mrfsolve.model.model import Model
@@ -43,6 +45,7 @@ class _Reader:
         self._builder = ModelBuilder()
         self._place: Place = (None, "", "")
         self._potentials = False
+        self._is_careful = may_leave_range(source)
         self._tables: dict[int, Array] = {}  # by the id of the parsed list, so that aliases share one
 
     def model(self, tree: Any) -> Model:
@@ -113,7 +116,7 @@ class _Reader:
             if labels is None:
                 if not isinstance(unary, list):
                     raise InputError("it needs `labels`, or a list of costs as `unary`")
-                if getattr(unary, "uneven_commas", False):
+                if self._has_uneven_commas(unary):
                     raise InputError("its commas may be decimal; write decimals with a point, or state `labels`")
                 labels = len(unary)
             node = self._builder.add_node(name, labels)
@@ -155,13 +158,20 @@ class _Reader:
             self._builder.add_table(scope, self._tables[id(nested)], self._place)
         except InputError as error:
             rows = [nested, *nested] if isinstance(nested, list) else []
-            if any(getattr(row, "uneven_commas", False) for row in rows):
+            if any(map(self._has_uneven_commas, rows)):
                 raise InputError(f"{error}; write decimals with a point") from None
             raise
 
+    @cached_property
+    def _uneven_lists(self) -> set[tuple[str, ...]]:
+        return lists_with_uneven_commas(self._source)
+
+    def _has_uneven_commas(self, row: Any) -> bool:
+        return bool(self._uneven_lists) and isinstance(row, list) and tuple(map(str, row)) in self._uneven_lists
+
     def _costs(self, nested: Any) -> Array:
         try:
-            table = np.array(nested, np.float64)
+            table = np.array(_nested_numbers(nested) if self._is_careful else nested, np.float64)
         except (ValueError, TypeError):
             numbers = _nested_numbers(nested)
             try:
@@ -170,10 +180,9 @@ class _Reader:
                 raise InputError("the table's rows differ in length") from None
         if not self._potentials:
             return table
-        if not ((table >= 0) & (table < np.inf)).all():
+        if first_bad_potential(table) is not None:
             raise InputError("a potential must be finite and at least 0")
-        with np.errstate(divide="ignore"):
-            return np.asarray(0.0 - np.log(table))
+        return as_costs(table)
 
 
 def _line_of(fields: Any, key: str) -> int | None:
@@ -181,13 +190,9 @@ def _line_of(fields: Any, key: str) -> int | None:
 
 
 def _number(given: Any) -> float:
-    try:
-        return float(given.lower().replace(".inf", "inf") if isinstance(given, str) else given)
-    except (ValueError, TypeError):
-        if not isinstance(given, str):
-            raise InputError("expected a number") from None
-        hint = "; write decimals with a point, and lists in [ ]" if "," in given else ""
-        raise InputError(f"{given[:30]!r} is not a number{hint}") from None
+    if not isinstance(given, str | float | bool):
+        raise InputError("expected a number")
+    return number_from(given) if isinstance(given, str) else float(given)
 
 
 def _nested_numbers(nested: Any) -> Any:

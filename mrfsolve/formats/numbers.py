@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfsolve.errors import InputError
 from mrfsolve.formats.decimals import LARGEST_MANTISSA, decimal_value
+from mrfsolve.formats.entries import BEYOND_RANGE
 from mrfsolve.formats.source import Source
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import unsigned, wide
@@ -90,8 +91,7 @@ class Numbers:
         self.values[positions] = parsed
         lost = (np.abs(parsed) == np.inf) | (parsed == 0)
         if lost.any():
-            cause = "a number is beyond the range of a float64; such potentials can be given as logs in an .LG file"
-            raise self.error(cause, positions[lost.argmax()])
+            raise self.error(f"a number {BEYOND_RANGE}", positions[lost.argmax()])
 
     def _not_a_number(self, offset: int) -> InputError:
         word = self._source.data[offset : offset + 30].split()[0].decode(errors="replace")

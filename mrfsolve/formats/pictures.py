@@ -23,7 +23,7 @@ def read_picture(source: Source) -> Array:
 
 def read_mask(source: Source) -> Array:
     """(H, W) false where the picture is black or transparent, or nearer to that than to its brightest."""
-    pixels = _read_with_alpha(source)
+    pixels = _read_with_alpha(source, is_mask=True)
     brightness = pixels[..., :3].max(axis=-1) * (pixels[..., 3] > 127)
     return brightness > brightness.max() // 2
 
@@ -57,15 +57,18 @@ def png_bytes(pixels: Array) -> bytes:
     return stream.getvalue()
 
 
-def _read_with_alpha(source: Source) -> Array:
+def _read_with_alpha(source: Source, is_mask: bool = False) -> Array:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            image = ImageOps.exif_transpose(Image.open(BytesIO(source.data), formats=_FORMATS))
-            if image.mode == "F":
-                raise ValueError("its pixels are floating-point; save it with 8 or 16 bits")
-            if image.mode.startswith("I"):
-                image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+            opened = Image.open(BytesIO(source.data), formats=_FORMATS)
+            image = ImageOps.exif_transpose(opened)
+            if not is_mask and (image.mode == "F" or (image.mode, opened.format) == ("I", "TIFF")):
+                raise ValueError("its pixels are signed, 32-bit or floating-point; save it with 8 or 16 bits")
+            if image.mode.startswith(("I", "F")):
+                values = np.nan_to_num(np.asarray(image)).astype(float).clip(0)
+                white = (values.max() or 1) if is_mask else 2**16 - 1
+                image = Image.fromarray(np.rint(values / white * 255).astype(np.uint8))
             return np.asarray(image.convert("RGBA"))
     except UnidentifiedImageError:
         raise source.error(f"it is not a picture in one of the formats {', '.join(_FORMATS)}") from None

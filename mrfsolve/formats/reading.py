@@ -4,6 +4,7 @@ import os
 import pkgutil
 from dataclasses import replace
 
+from mrfsolve.errors import InputError
 from mrfsolve.formats.evidence import read_evidence
 from mrfsolve.formats.numbers import first_word
 from mrfsolve.formats.source import DISK, Files, Source
@@ -36,9 +37,19 @@ def read_from(files: Files, path: Path, evidence: Path | bool, format: str | Non
     if evidence is False:
         model = replace(model, evidence={})
     elif evidence is not True:
-        observed = read_evidence(files.open(os.fspath(evidence)), model.labels)
-        model = replace(model, evidence=observed, evidence_file=os.fspath(evidence))
+        model = _with_evidence_file(model, files, evidence)
     return replace(model, read_seconds=work_seconds() - started)
+
+
+def _with_evidence_file(model: Model, files: Files, path: Path) -> Model:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("evidence must be a path, True or False; `with_evidence` takes a mapping")
+    source = files.open(os.fspath(path))
+    observed = read_evidence(source, model.labels)
+    try:
+        return replace(model.with_only_evidence(observed), evidence_file=os.fspath(path))
+    except InputError as error:
+        raise source.error(str(error)) from None
 
 
 def _format_by_content(source: Source) -> str:

@@ -1,10 +1,14 @@
 """The table of model formats. It imports none of them, so that the command line starts quickly."""
 
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+# How results in JSON, CSV and UAI, and certificates, begin. They may have a model's suffix.
+_RESULT = rb'(?s)\s*\{\s*"problem"|problem,(solver|node),|\s*(MPE|MAP|MMAP|MAR|PR)\s|PK.{28}mrfsolve_certificate'
 
 
 class Format(NamedTuple):
@@ -20,7 +24,7 @@ FORMATS = {
     "yaml": Format((".yaml", ".yml"), "document:read_yaml", "writers.document:write_yaml"),
     "json": Format((".json",), "document:read_json", "writers.document:write_json"),
     "bif": Format((".bif",), "bif:read_bif"),
-    "fg": Format((".fg",), "factor_graph:read_factor_graph"),
+    "fg": Format((".fg",), "libdai:read_libdai"),
     "wcsp": Format((".wcsp",), "wcsp:read_wcsp", "writers.wcsp:write_wcsp"),
     "maxcut": Format((".maxcut", ".rudy", ".gset"), "maxcut:read_maxcut"),
     "npz": Format((".npz",), "npz:read_npz", "writers.npz:write_npz"),
@@ -38,6 +42,18 @@ def without_packing(path: str) -> str:
 def format_of(path: str) -> str | None:
     suffix = os.path.splitext(without_packing(path))[1].lower()
     return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
+
+
+def is_companion(path: str) -> bool:
+    """Whether it is named as evidence or as a query."""
+    return without_packing(path).lower().endswith((".evid", ".query"))
+
+
+def is_result(path: str) -> bool:
+    if os.path.isfile(path):  # reading a pipe would use it up
+        with suppress(OSError), open(path, "rb") as file:
+            return bool(re.match(_RESULT, file.read(64)))
+    return False
 
 
 def evidence_beside(model_path: str, exists: Callable[[str], bool] = os.path.isfile) -> str | None:

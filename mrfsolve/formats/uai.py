@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mrfsolve.formats.entries import as_costs, first_bad_potential
 from mrfsolve.formats.numbers import Numbers, first_word, is_whole_within
 from mrfsolve.formats.scopes import entry_counts, refuse_repeats
 from mrfsolve.formats.source import Source
@@ -35,10 +36,8 @@ def _read(source: Source, logs: bool) -> Model:
         raise numbers.error(too_many, numbers.position - 1)
     scope_start, scope = _read_scopes(numbers, nodes)
     table_start, entries = _read_tables(numbers, labels, scope_start, scope, logs)
-    if not logs:
-        with np.errstate(divide="ignore"):
-            np.log(entries, out=entries)
-    return assemble_tables(labels, scope_start, scope, table_start, np.subtract(0.0, entries, out=entries))
+    costs = np.subtract(0.0, entries, out=entries) if logs else as_costs(entries)
+    return assemble_tables(labels, scope_start, scope, table_start, costs)
 
 
 def _read_scopes(numbers: Numbers, nodes: int) -> tuple[Array, Array]:
@@ -97,7 +96,6 @@ def _find_bad_entry(entries: Array, logs: bool) -> tuple[int, str] | None:
     if logs:
         bad = find_bad_cost(-entries)
         return bad and (bad[0], f"holds {entries[bad[0]]:g}; a log must be -inf or within ±{MAX_COST:g}")
-    if entries.min(initial=0) >= 0 and entries.max(initial=0) < np.inf:
+    if (index := first_bad_potential(entries)) is None:
         return None
-    index = int(((entries < 0) | (entries == np.inf)).argmax())
     return index, f"holds {entries[index]:g}, which is no potential; a file of logs needs the suffix .LG"

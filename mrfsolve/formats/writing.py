@@ -2,7 +2,6 @@
 
 import os
 import pkgutil
-import sys
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 from mrfsolve.errors import InputError
 from mrfsolve.formats.evidence import read_evidence
 from mrfsolve.formats.reading import Path
-from mrfsolve.formats.saving import save, whole_file
 from mrfsolve.formats.source import DISK
 from mrfsolve.formats.table import FORMATS, PACKERS, WRITABLE, evidence_beside, format_of, without_packing
+from mrfsolve.formats.whole_files import descriptor_of, save, whole_file
 from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.observation import with_evidence_as_costs
 from mrfsolve.model.scale import Scale
@@ -31,7 +30,8 @@ def write(model: Model | Any, path: Path, format: str | None = None) -> list[str
     remarks = ["names are left out; nodes and labels keep their order"] * (
         format not in KEEP_NAMES and _is_named(model)
     )
-    evidence_path = f"{without_packing(path)}.evid" if FORMATS[format].has_evidence_file and path != "-" else None
+    has_evidence_file = FORMATS[format].has_evidence_file and descriptor_of(path) is None
+    evidence_path = f"{without_packing(path)}.evid" if has_evidence_file else None
     if model.evidence and format not in KEEP_NAMES and evidence_path is None:
         model = with_evidence_as_costs(model)
         remarks.append("evidence is written as forbidden labels")
@@ -39,9 +39,6 @@ def write(model: Model | Any, path: Path, format: str | None = None) -> list[str
         data = _as_bytes(model, format)
     except InputError as error:
         raise InputError(f"{path}: not written: {error}") from None
-    if path == "-":
-        sys.stdout.buffer.write(data)
-        return remarks
     evidence = _evidence_to_write(model, path) if evidence_path else None
     with whole_file(path) as stream:
         packer = PACKERS.get(os.path.splitext(path)[1].lower())

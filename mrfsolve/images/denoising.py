@@ -28,12 +28,15 @@ def denoising_model(
     known = np.ones(pixels.shape[:2], bool) if mask is None else numbers(mask, "the mask") != 0
     if known.shape != pixels.shape[:2]:
         raise InputError(f"the mask has shape {known.shape}, but the picture has {pixels.shape[:2]}")
+    if not known.any():
+        raise InputError("the mask leaves no pixel known; it must be white where the picture is known")
     check_room(pixels.size * levels, "use a smaller picture, or fewer levels")
     if smoothness is None:
         smoothness = max(1, round(SMOOTHNESS_PER_NOISE * noise_of(pixels, known) ** (2 - min(exponent, 2))))
-    unary = np.square(np.subtract.outer(np.arange(256), values)).astype(np.int32)[pixels]
+    distances = np.square(np.subtract.outer(np.arange(256), values))
+    unary = distances.astype(np.float32 if values[1] % 1 else np.int32)[pixels]
     unary[~known] = 0
-    pairwise = step_costs(values, smoothness, exponent, truncate)
+    pairwise = step_costs(levels, values[1], smoothness, exponent, truncate)
     if pixels.shape[2] == 1:
         return Model.from_grid(unary[:, :, 0], pairwise)
     return Model.from_lattice(unary, pairwise, [(1, 0, 0), (0, 1, 0)])
@@ -43,8 +46,7 @@ def intensities(levels: int) -> Array:
     """What each label stands for. They are evenly spaced, so that the smoothing term keeps its fast form."""
     if not 2 <= levels <= 256:
         raise InputError(f"there must be 2 to 256 levels, not {levels}")
-    spacing = 255 // (levels - 1)
-    return spacing * np.arange(levels) + (255 - spacing * (levels - 1)) // 2
+    return np.linspace(0, 255, levels)
 
 
 def noise_of(pixels: Array, known: Array) -> float:

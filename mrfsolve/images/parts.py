@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfsolve.errors import InputError
+from mrfsolve.images.springs import Spring, spring_message
 from mrfsolve.kernels import Array
 from mrfsolve.model.arrays import numbers, whole_numbers
 from mrfsolve.model.limits import check_costs
 from mrfsolve.model.model import Model
 from mrfsolve.model.structure import Traversal, cycle_counts, traverse
 from mrfsolve.model.terms import LINEAR, QUADRATIC
-from mrfsolve.solvers.messages.planar import Spring, planar_message
 
 FORMS = {"quadratic": QUADRATIC, "linear": LINEAR}
 
@@ -67,7 +67,7 @@ def _propagate(beliefs: Array, links: list[_Link], walk: Traversal) -> Detection
     """Up to the roots and down again, turning the costs into min-marginals. Parents come first in `links`."""
     upwards = {}
     for part, parent, spring in reversed(links):
-        upwards[part] = planar_message(beliefs[part], spring)
+        upwards[part] = spring_message(beliefs[part], spring)
         beliefs[parent] += upwards[part]
     roots = walk.order[walk.reached_by[walk.order] < 0]
     optima = np.array([beliefs[root].min() for root in roots])
@@ -78,7 +78,7 @@ def _propagate(beliefs: Array, links: list[_Link], walk: Traversal) -> Detection
     for part, parent, spring in links:
         stretch = spring.costs_given_second(positions[parent], beliefs.shape[1:])
         positions[part] = _least_position(beliefs[part] + stretch)
-        beliefs[part] += planar_message(beliefs[parent] - upwards.pop(part), spring.reversed())
+        beliefs[part] += spring_message(beliefs[parent] - upwards.pop(part), spring.reversed())
     beliefs += (energy - optima[walk.component])[:, None, None]
     return Detection(positions, energy, beliefs)
 

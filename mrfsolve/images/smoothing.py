@@ -38,9 +38,10 @@ def squared_steps(pixels: Array, axis: int) -> Array:
     return np.square(np.diff(pixels, axis=axis)).sum(axis=-1)
 
 
-def step_costs(values: Array, smoothness: float, exponent: float, cap: float) -> Array:
-    """(L, L) smoothness * min(|difference| ** exponent, cap), between labels that stand for these values."""
+def step_costs(labels: int, spacing: float, smoothness: float, exponent: float, cap: float) -> Array:
+    """(L, L) smoothness * min(|difference| ** exponent, cap), between labels whose values are `spacing` apart."""
     check_smoothness(smoothness)
     if not (0 < exponent <= LARGEST_EXPONENT and cap >= 0):
         raise InputError(f"the exponent must be above 0 and at most {LARGEST_EXPONENT}, and truncate at least 0")
-    return smoothness * np.minimum(np.abs(np.subtract.outer(values, values)).astype(float) ** exponent, cap)
+    steps = np.abs(np.subtract.outer(np.arange(labels), np.arange(labels)))
+    return (smoothness * np.minimum((spacing * np.arange(labels, dtype=float)) ** exponent, cap))[steps]

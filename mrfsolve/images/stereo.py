@@ -48,6 +48,8 @@ def stereo_model(
         raise InputError(
             f"the data cap and the edge threshold must not be negative, nor the edge weight above {LARGEST_WEIGHT:g}"
         )
+    if data_cap < np.inf and data_cap % 1:
+        raise InputError(f"matches cost whole numbers, so the data cap must be one too, not {data_cap:g}")
     check_room(height * width * labels, "use smaller pictures, or fewer disparities")
     unary = np.empty((height, width, labels), np.int32)
     with sized_for(10 * unary.size):
@@ -62,7 +64,7 @@ def stereo_model(
         np.where(squared_steps(views[0], axis) < 3 * min(edge_threshold, 256) ** 2, edge_weight, 1).astype(np.float32)
         for axis in (1, 0)
     )
-    return Model.from_grid(unary, step_costs(np.arange(labels), smoothness, exponent, truncate), horizontal, vertical)
+    return Model.from_grid(unary, step_costs(labels, 1, smoothness, exponent, truncate), horizontal, vertical)
 
 
 def _spans_of(pixels: Array) -> _Spans:

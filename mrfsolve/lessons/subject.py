@@ -10,8 +10,9 @@ from mrfsolve.kernels import Array
 from mrfsolve.lessons.page import Cell, Grid, Grids, Page, shown
 from mrfsolve.model.indexing import reduce_rows, split_rows
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import cheapest_labels, with_evidence_as_costs
+from mrfsolve.model.observation import with_evidence_as_costs
 from mrfsolve.model.restriction import flags_for, restrict
+from mrfsolve.model.unaries import cheapest_labels
 from mrfsolve.solvers.result import Result
 
 

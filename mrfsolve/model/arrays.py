@@ -90,7 +90,8 @@ def flat_unary(unary: ArrayLike, labels: Array, lattice: Lattice | None) -> Arra
     if isinstance(unary, list | tuple) and [np.size(row) for row in unary] == labels.tolist():
         unary = np.concatenate([np.zeros(0), *unary], axis=None)
     costs = numbers(unary, "unary")
-    if costs.size != labels.sum() or (costs.ndim > 1 and (labels != costs.shape[-1]).any()):
+    is_by_node = costs.shape[:-1] in (labels.shape, lattice and lattice.shape) and (labels == costs.shape[-1]).all()
+    if not (is_by_node or costs.shape == (labels.sum(),)):
         raise InputError(f"unary has shape {costs.shape}, which is not a cost for each label of each node")
     if lattice and lattice.mask is not None:
         costs = np.where(lattice.mask[:, None], costs.reshape(len(labels), -1), 0)

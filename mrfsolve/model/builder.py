@@ -29,6 +29,7 @@ class ModelBuilder:
     def __init__(self) -> None:
         self.labels: list[int] = []
         self._label_total = 0
+        self._built = 0  # entries, for formulas
         self._index: dict[Hashable, int] = {}
         self._label_names: list[Sequence[Hashable] | None] = []
         self._arity: list[int] = []
@@ -83,18 +84,17 @@ class ModelBuilder:
         rows, columns = (self.labels[node] for node in scope)
         if weight == 0:
             return
-        if rows != columns or not abs(weight) < 1e100:
-            if rows * columns > MAX_BUILT_TABLE:
-                raise InputError(f"a {rows} by {columns} table is too large to build")
-            side = max(rows, columns)
-            profile = formula_profile(form, side, weight, cap)
-            table = np.lib.stride_tricks.sliding_window_view(profile, side)[::-1]
-            self.add_table(scope, table[:rows, :columns], place)
-            return
-        shared = self._shared.setdefault((form, rows, cap), len(self._tables))
-        if shared == len(self._tables):
-            self._store(formula_profile(form, rows, 1.0, cap), -rows, place)
-        self._add(scope, shared, weight)
+        inside, outside = (1.0, weight) if abs(weight) < 1e100 else (weight, 1.0)  # inf * 0 must be 0
+        table = self._shared.setdefault((form, rows, columns, cap, inside), len(self._tables))
+        if table == len(self._tables):
+            is_profile = rows == columns and inside == 1
+            self._built += 2 * rows if is_profile else rows * columns
+            if self._built > MAX_BUILT_TABLE:
+                raise InputError(f"its {rows} by {columns} formula takes the tables beyond {MAX_BUILT_TABLE} entries")
+            profile = formula_profile(form, max(rows, columns), inside, cap)
+            whole = np.lib.stride_tricks.sliding_window_view(profile, max(rows, columns))[::-1]
+            self._store(profile if is_profile else whole[:rows, :columns], -rows if is_profile else 0, place)
+        self._add(scope, table, outside)
 
     def build(self) -> Model:
         values = np.concatenate([np.zeros(0), *self._tables], axis=None, dtype=np.float64)

@@ -1,6 +1,7 @@
 """A Model as a networkx graph, and back."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +19,7 @@ from mrfsolve.resources import without_collection
 
 @without_collection()
 def graph_from_model(model: Model) -> networkx.Graph:
-    graph = networkx.Graph(factors=[], constant=model.constant)
+    graph = networkx.Graph(factors=[], constant=model.constant, ceiling=model.ceiling)
     graph.graph["evidence"] = {
         model.node_name(node): model.label_name(node, label) for node, label in model.evidence.items()
     }
@@ -68,8 +69,12 @@ def model_from_graph(graph: networkx.Graph) -> Model:
             reader.add_factor(factor, place)
         place = ("graph attribute", "constant")
         reader.builder.add_table([], numbers(graph.graph.get("constant", 0.0), "it"), place)
+        place = ("graph attribute", "ceiling")
+        ceiling = numbers(graph.graph.get("ceiling", np.inf), "it")
+        if ceiling.ndim or np.isnan(ceiling):
+            raise InputError("it must be one number")
         place = ("graph attribute", "evidence")
-        return reader.builder.build().with_evidence(graph.graph.get("evidence", {}))
+        return replace(reader.builder.build(), ceiling=float(ceiling)).with_evidence(graph.graph.get("evidence", {}))
     except InputError as error:
         kind, which = error.place if isinstance(error, BadFactor) else place
         raise InputError(f"{kind} {which!r}: {error}") from None

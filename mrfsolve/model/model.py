@@ -152,7 +152,13 @@ class Model:
 
     def with_evidence(self, observed: Mapping[Any, Any]) -> "Model":
         """The model with these nodes observed too. Nodes and labels go by name where they have names."""
-        return replace(self, evidence={**self.evidence, **self.indices_of(observed)})
+        return self.with_only_evidence({**self.evidence, **self.indices_of(observed)})
+
+    def with_only_evidence(self, indices: Mapping[int, int]) -> "Model":
+        for node in indices:
+            if self.mask is not None and not self.mask[node]:
+                raise InputError(f"cell {node} is outside the mask, so it cannot be observed")
+        return replace(self, evidence=indices)
 
     def with_costs(
         self, unary: ArrayLike | None = None, pairwise: ArrayLike | None = None, weights: ArrayLike | None = None
@@ -183,7 +189,7 @@ class Model:
         return [tuple(nodes[first:end]) for first, end in itertools.pairwise(self.factors.start.tolist())]
 
     def indices_of(self, assignment: Mapping[Any, Any]) -> dict[int, int]:
-        nodes = {find_node(self.names, self.node_count, node): label for node, label in assignment.items()}
+        nodes = {find_node(self.names, self.shape, node): label for node, label in assignment.items()}
         return {node: find_label(self.names, node, self.labels[node], label) for node, label in nodes.items()}
 
     def node_name(self, node: int) -> Hashable:

@@ -1,5 +1,6 @@
 """The names of nodes and labels, and how what a user typed is matched to them."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,11 +32,23 @@ def index_from(given: object, count: int) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 19 and int(text) < count else None
 
 
-def find_node(names: Names | None, node_count: int, given: Hashable) -> int:
-    index = index_from(given, node_count) if names is None else names.node_index.get(given)
+def _cell_from(given: object, shape: tuple[int, ...]) -> int | None:
+    """From a flat index, or from coordinates as a tuple or as `row,column`."""
+    words = given if isinstance(given, tuple) else str(given).split(",")
+    sizes = shape if len(words) == len(shape) else (math.prod(shape),)
+    cell = 0
+    for word, size in zip(words, sizes, strict=False):
+        if len(words) != len(sizes) or (index := index_from(word, size)) is None:
+            return None
+        cell = cell * size + index
+    return cell
+
+
+def find_node(names: Names | None, shape: tuple[int, ...], given: Hashable) -> int:
+    index = _cell_from(given, shape) if names is None else names.node_index.get(given)
     if index is not None:
         return index
-    hint = f"; nodes are 0 to {node_count - 1}" if names is None else nearest_hint(str(given), names.nodes)
+    hint = f"; nodes are 0 to {math.prod(shape) - 1}" if names is None else nearest_hint(str(given), names.nodes)
     raise InputError(f"there is no node {str(given)!r}{hint}")
 
 

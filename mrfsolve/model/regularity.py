@@ -14,9 +14,6 @@ from mrfsolve.model.terms import TABLE, TEXT_ROUNDING
 
 MAX_LINKS = 32
 MIN_DENSITY = 0.3  # the share of a lattice's edges that must exist
-IMAGE_NODES = 2500
-HUGE_NODES = 500_000  # from here on, even a frustrated model is too large for the general methods
-NARROW = 6  # a lattice this thin is better eliminated
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +37,6 @@ def has_one_term(model: Model) -> bool:
     return (
         bool(model.uniform_labels) and len(model.terms.form) == 1 and (bool(model.lattice) or model.factors.is_pairwise)
     )
-
-
-def is_image(model: Model) -> bool:
-    """Whether the model is large, and one smoothing term ties it together."""
-    if not has_one_term(model) or model.node_count < IMAGE_NODES:
-        return False
-    if model.lattice:
-        weights, is_wide = model.lattice.links.weights, model.node_count > NARROW * max(model.shape)
-    else:
-        weights, is_wide = model.factors.weight, len(model.factors.term) > 1.3 * model.node_count
-    is_smoothing = model.terms.form[0] != TABLE and weights.min(initial=0) >= 0
-    return bool(is_wide and (is_smoothing or model.node_count >= HUGE_NODES))
 
 
 def regularise(model: Model) -> Rewriting | None:

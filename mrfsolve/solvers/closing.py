@@ -43,7 +43,11 @@ def close_intervals(monitor: Monitor) -> None:
 
 def _is_done(monitor: Monitor) -> bool:
     """An exact method may not be: huge costs beside small ones can make a cut too coarse to close every interval."""
-    return monitor.run.is_over() or bool(intervals_of(monitor, monitor.model.node_count).closed.all())
+    if monitor.run.is_over():
+        return True
+    found = intervals_of(monitor, monitor.model.node_count)
+    monitor.finished_ends = found.lower, found.upper
+    return bool(found.closed.all())
 
 
 def _close(monitor: Monitor) -> None:

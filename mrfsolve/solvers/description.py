@@ -14,7 +14,7 @@ from mrfsolve.model.lattice import Lattice
 from mrfsolve.model.model import Model
 from mrfsolve.model.observation import with_evidence_as_costs
 from mrfsolve.model.pairs import arcs_of
-from mrfsolve.model.regularity import IMAGE_NODES, has_one_term, regularise
+from mrfsolve.model.regularity import has_one_term, regularise
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.structure import cycle_counts, traverse
 from mrfsolve.model.terms import FORM_NAMES
@@ -24,6 +24,7 @@ from mrfsolve.solvers.cuts.layers import NotSubmodular, split_terms
 from mrfsolve.solvers.cuts.submodular import find_swaps
 from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.ordering import Orderings
+from mrfsolve.solvers.image_scale import IMAGE_NODES
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.parts import REGULAR_NODES, condensed

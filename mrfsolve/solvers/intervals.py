@@ -48,6 +48,8 @@ def bounds_by_label(monitor: Monitor, nodes: int) -> Array:
     """The lower ends that tell a node's labels apart. Some may lie below the bound on all labellings."""
     labels, scale = monitor.model.labels[:nodes], monitor.scale
     starts = starts_of(labels)
+    if scale.survey.floor == math.inf:
+        return np.full(starts[-1], math.inf)
     lower = monitor.model.unary[: starts[-1]].astype(np.float64)
     lower -= np.repeat(reduce_rows(np.minimum, lower, starts), labels)
     lower += scale.survey.floor
@@ -62,7 +64,7 @@ def are_closed(monitor: Monitor, lower: Array, upper: Array) -> Array:
     with np.errstate(invalid="ignore"):
         near = np.flatnonzero(~closed & (upper - lower <= 1e-6 * monitor.scale.magnitude(upper)) & (upper < math.inf))
     if len(near):
-        roundings = 8 if monitor.parent is None else 5  # a part leaves room for the sums that lead back to the whole
+        roundings = 12 if monitor.parent is None else 5  # each of up to three steps back to the whole adds two
         allowed = roundings * monitor.scale.rounding(upper[near]) + monitor.tolerance(upper[near])
         closed[near] = upper[near] - lower[near] <= allowed
     return closed

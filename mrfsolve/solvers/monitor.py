@@ -37,6 +37,7 @@ class Monitor:
         self.seconds_to_best: float | None = None
         self.lower_ends: list[Ends] = []
         self.upper_ends: list[Ends] = []
+        self.finished_ends: tuple[Array, Array] | None = None  # lower and upper; nothing changes them
         self.wants_min_marginals = run.options.min_marginals != "none" if min_marginals is None else min_marginals
         if self.wants_min_marginals:
             run.kept_for_min_marginals += self.lower_ends, self.upper_ends
@@ -67,7 +68,7 @@ class Monitor:
 
     def raise_bound(self, value: float, error: float, already_taken: float = 0.0) -> None:
         """Report that no energy is below `value`, which was computed to within `error`."""
-        bound = float(value - error) if value < math.inf else math.inf
+        bound = math.inf if value == math.inf else float(value - error)
         if math.isnan(bound) or bound <= self.bound:
             return
         if not (error == 0 and bound.is_integer() and self.energy <= bound < self.model.ceiling):
@@ -109,6 +110,8 @@ class Monitor:
             self.on_change = None
             kept = copy.copy(self)
         kept.lower_ends, kept.upper_ends, kept.scorer = [], [], self.model.scorer()
+        if ends := kept.finished_ends:
+            kept.lower_ends, kept.upper_ends = [lambda _: ends[0]], [lambda _: ends[1]]
         return kept
 
     def tolerance(self, energy: Array | float) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.indexing import frozen, starts_of
-from mrfsolve.model.observation import unary_with_mask
+from mrfsolve.model.unaries import unary_with_mask
 from mrfsolve.solvers.auto import pipeline
 from mrfsolve.solvers.intervals import intervals_of
 from mrfsolve.solvers.monitor import Monitor
@@ -32,8 +32,11 @@ def lowest_labellings(monitor: Monitor, count: int, found: list[Ranked]) -> None
     starts = starts_of(monitor.model.labels)
     heap: list[_Subspace] = []
     with monitor.run.in_the_background():
+        if monitor.is_proved and monitor.labelling is not None:
+            found.append(Ranked(monitor.energy, monitor.labelling))  # in case the rest runs out of time or memory
         if not _add_subspace(monitor, [], heap, starts):
             return
+        found.clear()
         while heap and len(found) < count:
             space = heapq.heappop(heap)
             if space.is_listed:
@@ -58,8 +61,9 @@ def _add_subspace(whole: Monitor, barred: list[Array], heap: list[_Subspace], st
     with whole.run.releasing():
         monitor = Monitor(replace(model, unary=frozen(unary)), whole.run, min_marginals=True)
         if whole.labelling is not None and not barred:
+            # Not its bound: a proof would end the solve before it gives the lower ends that spare most subspaces.
             monitor.offer(whole.labelling)
-            monitor.raise_bound(whole.bound, 0.0, whole.bound_error)
+            monitor.lower_ends += whole.lower_ends
         monitor.raise_bound_to_floor()
         pipeline.solve(monitor)
         if monitor.is_proved and monitor.labelling is not None:
@@ -68,5 +72,6 @@ def _add_subspace(whole: Monitor, barred: list[Array], heap: list[_Subspace], st
             others = np.argsort(lower, kind="stable")
             best = Ranked(monitor.energy, monitor.labelling)
             # Where a lower end is within tolerance of a solved labelling, the labelling goes first.
+            whole.run.require_memory(2 * others.nbytes, "listing the best labellings", others)
             heapq.heappush(heap, _Subspace(monitor.cutoff, False, barred, best, others, lower[others]))
     return monitor.is_proved

@@ -49,13 +49,14 @@ class Run:
         self._ledger = _Ledger()
         self._on_progress = on_progress
         self._started = work_seconds()
+        self._ended: float | None = None
         self._allowed = math.inf if options.time_limit is None else options.time_limit - read_seconds
         limit = options.memory_limit
         self._given_memory = parse_size(limit) if isinstance(limit, str) else limit
 
     @property
     def seconds(self) -> float:
-        return work_seconds() - self._started
+        return (self._ended or work_seconds()) - self._started
 
     @property
     def seconds_left(self) -> float:
@@ -66,6 +67,10 @@ class Run:
         if self.stopped_by is None and self.seconds_left <= reserve:
             self.stopped_by = "time_limit"
         return self.stopped_by is not None or is_abandoned()
+
+    def stop_clock(self) -> None:
+        """What is built from a result later must not depend on how much later."""
+        self._ended = work_seconds()
 
     def interrupt(self) -> None:
         self.stopped_by = "interrupt"

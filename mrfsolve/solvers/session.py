@@ -17,14 +17,14 @@ from mrfsolve.model.observation import observed_labels
 from mrfsolve.model.pairs import arcs_of
 from mrfsolve.model.regularity import has_one_term
 from mrfsolve.solvers.cuts.binary import BinaryCut, cut
-from mrfsolve.solvers.cuts.submodular import find_swaps
+from mrfsolve.solvers.cuts.submodular import find_swaps, is_binary_and_pairwise
 from mrfsolve.solvers.messages.ascent import ascend
 from mrfsolve.solvers.messages.pairwise_trws import PairwiseTrws
 from mrfsolve.solvers.messages.srmp import Srmp
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
 from mrfsolve.solvers.result import Result
-from mrfsolve.solvers.solving import monitored
+from mrfsolve.solvers.solving import monitored, rank_and_close
 
 
 class Session:
@@ -43,7 +43,7 @@ class Session:
         self._starts = starts_of(model.labels)
         self._seeds = np.full(model.node_count, -1, np.int32)
         self._swaps = None
-        if model.uniform_labels == 2 and (model.lattice or model.factors.is_pairwise):
+        if is_binary_and_pairwise(model):
             self._arcs = arcs_of(model)
             self._swaps = find_swaps(model, self._arcs)
         self._cut: BinaryCut | None = None
@@ -58,7 +58,12 @@ class Session:
         places = row_members(self._starts, nodes)
         if given.shape == (self._model.uniform_labels,):
             given = np.tile(given, len(nodes))
-        if given.size != len(places) or (given.ndim > 1 and given.shape[-1] != self._model.uniform_labels):
+        is_misshapen = where is None and given.ndim > 2 and given.shape[:-1] != self._model.shape
+        if (
+            is_misshapen
+            or given.size != len(places)
+            or (given.ndim > 1 and given.shape[-1] != self._model.uniform_labels)
+        ):
             raise InputError(f"costs has shape {given.shape}, but the {len(nodes)} nodes have {len(places)} labels")
         is_used = np.repeat(self._exists(nodes), self._model.labels[nodes])
         given = np.where(is_used.reshape(given.shape), given, 0)
@@ -69,6 +74,8 @@ class Session:
     def fix(self, labels: ArrayLike, where: Any = None) -> None:
         """Seed the nodes at `where`, or all: one label for each node, or one for all. -1 sets a node free."""
         nodes, given = self._nodes(where), whole_numbers(labels, "labels").reshape(-1)
+        if where is None and np.ndim(labels) > 1 and np.shape(labels) != self._model.shape:
+            raise InputError(f"labels has shape {np.shape(labels)}, but the nodes have shape {self._model.shape}")
         if len(given) not in (1, len(nodes)):
             raise InputError(f"there are {len(given)} labels for {len(nodes)} nodes")
         if ((given < -1) | (given >= self._model.labels[nodes])).any():
@@ -80,7 +87,11 @@ class Session:
     def solve(self, min_marginals: str = "none", **options: Any) -> Result:
         """`options` are those of `mrfsolve.solve`. Min-marginals, if asked for, are built at once."""
         solver = "trws" if self._swaps is None else "graph-cut"
-        work = self._pass_messages if self._swaps is None else self._solve_cut
+
+        def work(monitor: Monitor) -> None:
+            (self._pass_messages if self._swaps is None else self._solve_cut)(monitor)
+            rank_and_close(monitor)
+
         checked = Options.named(solver, min_marginals=min_marginals, **options)
         result = monitored(self._model, replace(self._model), checked, work, may_be_left_behind=False)
         _ = result.min_marginals, result.certificate  # later they would be of a changed model

@@ -16,7 +16,8 @@ from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import sized_for
 from mrfsolve.model.model import Model, as_model
 from mrfsolve.model.names import find_node
-from mrfsolve.model.observation import cheapest_labels, observed_labels, with_observations_as_costs
+from mrfsolve.model.observation import observed_labels, with_observations_as_costs
+from mrfsolve.model.unaries import cheapest_labels
 from mrfsolve.solvers.deadline import ends_in_time
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.options import Options
@@ -52,9 +53,7 @@ def solve(
     observed = observed_labels(model, fixed)
 
     if query is not None:
-        return _solve_query(
-            model, observed, [find_node(model.names, model.node_count, node) for node in query], checked
-        )
+        return _solve_query(model, observed, [find_node(model.names, model.shape, node) for node in query], checked)
 
     def work(monitor: Monitor) -> None:
         if start is not None:
@@ -63,16 +62,24 @@ def solve(
             _certify_by_trws(monitor)
         _run_solver(monitor, solver)
         _fall_back_on_unaries(monitor)
-        if checked.best > 1:
+        rank_and_close(monitor)
+
+    return monitored(model, with_observations_as_costs(model, observed), checked, work, on_progress)
+
+
+def rank_and_close(monitor: Monitor) -> None:
+    """What `best` and exact min-marginals ask for. If memory does not allow it, the solver's answer stands."""
+    try:
+        if monitor.options.best > 1:
             from mrfsolve.solvers.ranking import lowest_labellings
 
-            lowest_labellings(monitor, checked.best, monitor.run.ranked)
-        if checked.min_marginals == "exact":
+            lowest_labellings(monitor, monitor.options.best, monitor.run.ranked)
+        if monitor.options.min_marginals == "exact":
             from mrfsolve.solvers.closing import close_intervals
 
             close_intervals(monitor)
-
-    return monitored(model, with_observations_as_costs(model, observed), checked, work, on_progress)
+    except SolverDeclined as declined:
+        monitor.run.reason += f"{'; ' * bool(monitor.run.reason)}to go further, {declined}"
 
 
 def _solve_query(model: Model, observed: Any, nodes: list[int], options: Options) -> Result:
@@ -108,6 +115,7 @@ def monitored(
         if monitor.wants_certificate:
             _fall_back_on_no_moves(monitor)
     monitor.on_change = None
+    run.stop_clock()
     result = Result(model, monitor)
     weakref.finalize(result, run.release).atexit = False
     if run.stopped_by == "interrupt":

@@ -11,7 +11,7 @@ from typing import Any
 from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.tasks.task import Job, Outcome, Task
 from mrfsolve.errors import InputError
-from mrfsolve.formats.saving import cannot_write, save
+from mrfsolve.formats.whole_files import cannot_write, save
 from mrfsolve.version import __version__
 
 RECORDS = ".mrfsolve"

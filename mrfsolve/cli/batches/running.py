@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from mrfsolve.cli import exits
-from mrfsolve.cli.problems import Problem, refuse_to_overwrite, refuse_to_replace_models
+from mrfsolve.cli.complaints import complain
+from mrfsolve.cli.outputs import refuse_to_overwrite, refuse_to_replace_models
+from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.rendering.progress import LiveProgress
 from mrfsolve.cli.style import is_folder, style_for
 from mrfsolve.cli.tasks.task import Job, Outcome, Outcomes, Task
 from mrfsolve.formats import results
-from mrfsolve.formats.saving import save, whole_file
+from mrfsolve.formats.whole_files import save, whole_file
 from mrfsolve.solvers.run import Progress
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outpu
     inputs = (path for problem in problems for path in problem.inputs)
     outputs = [file, batch.trace, batch.plot, *other_outputs]
     refuse_to_overwrite(inputs, outputs)
-    refuse_to_replace_models(outputs)
+    refuse_to_replace_models(outputs, problems[0].input_format)
     with (
         whole_file(file) if file else nullcontext(sys.stdout.buffer) as stream,
         LiveProgress(len(problems)) as live,
@@ -81,7 +83,7 @@ def _outcomes(
         jobs, finished = folder.claim(jobs)
         if finished:
             with live.paused():
-                exits.complain(f"{len(finished)} of {len(problems)} are finished already, and are only listed")
+                complain(f"{len(finished)} of {len(problems)} are finished already, and are only listed")
         for number, outcome in finished.items():
             live.finish(number)
             yield number, outcome
@@ -131,7 +133,7 @@ class _Printer:
         text = self._task.line(name, outcome.status, outcome.figures, style) if style else outcome.text
         with self._live.paused() if outcome.complaint or self._stream.isatty() else nullcontext():
             if outcome.complaint:
-                exits.complain(outcome.complaint)
+                complain(outcome.complaint)
             if text:
                 self._stream.write(self._header + text)
                 self._stream.flush()

@@ -24,12 +24,13 @@ def command(source: str, target: str, output_format: str | None, no_ceiling: boo
     import math
     from dataclasses import replace
 
-    from mrfsolve.cli import exits
-    from mrfsolve.cli.problems import problem_from, refuse_to_overwrite
+    from mrfsolve.cli.complaints import complain
+    from mrfsolve.cli.outputs import refuse_to_overwrite
+    from mrfsolve.cli.problems import problem_from
     from mrfsolve.formats.writing import write
 
     problem = problem_from(source, options)
-    refuse_to_overwrite(problem.inputs, [target] if target != "-" else [])
+    refuse_to_overwrite(problem.inputs, [target])
     model = problem.read()
     for remark in write(replace(model, ceiling=math.inf) if no_ceiling else model, target, output_format):
-        exits.complain(f"note: {remark}")
+        complain(f"note: {remark}")

@@ -27,7 +27,7 @@ def command(
 
     if labelling is None and certificate is None:
         raise click.UsageError("Give a LABELLING, or --certificate.")
-    row = score_row(
-        problem_from(file, options), labelling, certificate, terms, None if format == "json" else SHOWN_TERMS + 1
-    )
-    click.echo(json_line(row) if format == "json" else score_table(row, style_for()), nl=False)
+    problem = problem_from(file, options)
+    model = problem.read()
+    row = score_row(problem, model, labelling, certificate, terms, None if format == "json" else SHOWN_TERMS + 1)
+    click.echo(json_line(row) if format == "json" else score_table(row, model, style_for()), nl=False)

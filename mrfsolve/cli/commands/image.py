@@ -13,7 +13,9 @@ solving = parameters.together(
     click.option("--output", "-o", type=PICTURE, metavar="PNG", help="[default: NAME-COMMAND.png, in this folder]"),
     parameters.saved_to("--confidence", "Draw how sure each label is, from the min-marginals, as PNG."),
     parameters.saved_to("--save-model", "Save the energy, as NPZ or in any format that `convert` writes."),
-    click.option("--solver", type=click.Choice(list(SOLVERS)), default="auto", metavar="NAME"),
+    click.option(
+        "--solver", type=click.Choice(list(SOLVERS)), default="auto", metavar="NAME", help="See `mrfsolve solvers`."
+    ),
     click.option("--gap", type=SIZE, default=0.002, metavar="REL", help="Stop at this relative gap.  [default: 0.002]"),
     parameters.limits(30),
     parameters.formats("table", "json"),
@@ -26,7 +28,7 @@ def steps(smoothness: str, exponent: int, truncate: str) -> Callable[[Any], Any]
         click.option(
             "--smoothness", type=SIZE, metavar="W", help=f"A step d costs W*min(d^E, CAP).  [default: {smoothness}]"
         ),
-        click.option("--exponent", type=SIZE, metavar="E", help=f"[default: {exponent}]"),
+        click.option("--exponent", type=SIZE, metavar="E", help=f"Above 0, and at most 8.  [default: {exponent}]"),
         click.option("--truncate", type=SIZE, metavar="CAP", help=f"inf for none.  [default: {truncate}]"),
     )
 

@@ -13,6 +13,7 @@ from mrfsolve.cli import parameters
 def command(files: tuple[str, ...], format: str, memory_limit: int | None, **options: Any) -> None:
     """Describe a model, and say what auto would do with it."""
     from mrfsolve.cli import exits, rows
+    from mrfsolve.cli.complaints import complain
     from mrfsolve.cli.problems import problems_from
     from mrfsolve.cli.rendering.description import description
     from mrfsolve.cli.rendering.progress import LiveProgress
@@ -22,14 +23,16 @@ def command(files: tuple[str, ...], format: str, memory_limit: int | None, **opt
     from mrfsolve.solvers.description import describe
     from mrfsolve.solvers.options import Options
 
-    status = exits.ANSWERED
-    for problem in problems_from(files, options):
+    status, problems = exits.ANSWERED, problems_from(files, options)
+    for problem in problems:
         try:
             with LiveProgress(1):
                 model = problem.read()
                 facts = describe(model, Options(memory_limit=memory_limit))
         except MrfError as error:
-            exits.complain(str(error))
+            complain(str(error))
+            if format == "json" and len(problems) > 1:
+                click.echo(json_line({"problem": problem.name, "status": "error", "reason": str(error)}), nl=False)
             status = exits.BAD_INPUT
             continue
         row = {"problem": problem.name, **facts, "evidence": rows.evidence_of(model)}

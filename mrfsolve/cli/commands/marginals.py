@@ -19,7 +19,7 @@ SUMMING = [name for name, solver in SOLVERS.items() if solver.sums]
     type=parameters.Number(0, math.inf, True, True),
     default=1.0,
     metavar="T",
-    help="Divides every cost.",
+    help="Divides every cost.  [default: 1]",
 )
 @click.option("--samples", type=click.IntRange(min=0), default=0, metavar="N", help="Draw exact samples too.")
 @click.option("--factors", is_flag=True, help="Add each factor's marginals to the JSON.")

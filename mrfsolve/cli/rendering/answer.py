@@ -1,4 +1,4 @@
-"""The answer to `solve`: in full for one problem, and a line each for many."""
+"""The answer to `solve`, in full."""
 
 import math
 from typing import Any

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfsolve.cli.exits import printable
+from mrfsolve.cli.complaints import printable
 from mrfsolve.cli.rendering import text
 from mrfsolve.errors import InputError, needing_extra
 from mrfsolve.kernels import Array

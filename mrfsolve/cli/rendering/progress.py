@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mrfsolve.cli.exits import printable
+from mrfsolve.cli.complaints import printable
 from mrfsolve.kernels import compilation
 from mrfsolve.solvers.run import Progress
 

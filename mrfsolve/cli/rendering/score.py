@@ -6,18 +6,22 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from mrfsolve.cli.rendering import text
+from mrfsolve.cli.rendering.nodes import evidence_line
 from mrfsolve.cli.style import Style
+from mrfsolve.model.model import Model
 
 SHOWN_CAUSES, SHOWN_TERMS = 10, 200
 
 
-def score_table(row: dict[str, Any], style: Style) -> bytes:
+def score_table(row: dict[str, Any], model: Model, style: Style) -> bytes:
     facts: list[tuple[str, RenderableType]] = []
     if row["labelling"] is not None:
         facts.append(("energy", text.number(row["energy"], 15)))
     if "status" in row:
         facts.append(("bound", f"{text.bound(row['lower_bound'], 12)}, checked from the certificate"))
         facts.append(("status", text.status_text(row["status"])))
+    if evidence := evidence_line(model):
+        facts.append(("evidence", evidence))
     if causes := row["forbidden_by"]:
         more = ["and more; --format json has all"] * (len(causes) > SHOWN_CAUSES)
         facts.append(("forbidden by", Group(*map(text.plain, [*map(_cause, causes[:SHOWN_CAUSES]), *more]))))

@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mrfsolve.cli.exits import printable
+from mrfsolve.cli.complaints import printable
 from mrfsolve.cli.style import Style
 
 STATUS_COLOURS = {

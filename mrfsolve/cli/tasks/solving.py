@@ -7,7 +7,6 @@ from typing import Any
 
 from mrfsolve.cli import rows
 from mrfsolve.cli.problems import Problem
-from mrfsolve.cli.style import Style
 from mrfsolve.cli.tasks.task import Outcome, Task, Watcher
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.formats import results
@@ -31,24 +30,13 @@ class SolveTask(Task):
     certificate: str | None = None
     plot: str | None = None
 
+    CSV_COLUMNS = ("problem", "solver", "status", "energy", "lower_bound", "gap", "seconds", "reason", "labelling")
+    PER_LABEL_COLUMNS = ("problem", "node", "label", "chosen", "lower", "upper")
+    FIGURES = ("energy", "bound")
+
     @property
     def suffix(self) -> str:
         return self.style.suffix if self.style.format != "uai" else ".MMAP" if self.is_query else ".MPE"
-
-    def header(self) -> bytes:
-        if self.style.format == "csv":
-            return results.csv_lines([rows.PER_LABEL_COLUMNS if self.style.per_label else rows.CSV_COLUMNS])
-        return self.line_header(self.style) if self.style.is_lines else b""
-
-    def line_header(self, style: Style) -> bytes:
-        from mrfsolve.cli.rendering.lines import line_header
-
-        return line_header(style, "energy", "bound")
-
-    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
-        from mrfsolve.cli.rendering.lines import line
-
-        return line(problem, status, figures, style, is_bound=True)
 
     def answer(self, problem: Problem, watch: Watcher) -> Outcome:
         try:
@@ -57,7 +45,7 @@ class SolveTask(Task):
             raise SolverDeclined(f"{problem.name}: {declined}") from None
         figures = result.energy, result.lower_bound, result.seconds + result.read_seconds
         if self.style.is_lines:
-            text = self.line(problem.name, result.status, figures, self.style)
+            text = self.line_for(problem, result.model, result.status, figures)
         else:
             text = self._render(problem.name, result)
         traces, files = {result.requested_solver: _trace_of(result)}, self._files(problem.name, result)
@@ -108,7 +96,7 @@ class SolveTask(Task):
             return results.json_line(row)
         if self.style.format == "uai":
             return (results.uai_query_labels if self.is_query else results.uai_labelling)(row["labelling"])
-        return b"" if self.style.per_label else results.csv_lines([[row[column] for column in rows.CSV_COLUMNS]])
+        return self.csv_line(row)
 
     def _files(self, problem: str, result: Result) -> dict[str, bytes]:
         files = {}

@@ -7,7 +7,6 @@ import numpy as np
 
 from mrfsolve.cli import rows
 from mrfsolve.cli.problems import Problem
-from mrfsolve.cli.style import Style
 from mrfsolve.cli.tasks.task import Outcome, Task, Watcher
 from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.formats import results
@@ -16,27 +15,19 @@ from mrfsolve.solvers.result import Interrupted
 from mrfsolve.solvers.sums.marginals import Marginals, marginals
 from mrfsolve.version import __version__
 
-CSV_COLUMNS = (
-    "problem",
-    "solver",
-    "status",
-    "exact",
-    "log_z",
-    "log10_z",
-    "log_z_lower",
-    "log_z_upper",
-    "seconds",
-    "reason",
-)
-PER_LABEL_COLUMNS = ("problem", "node", "label", "probability")
-_COPIED = "status solver exact log_z log10_z log_z_lower log_z_upper reason requested_solver stopped_by converged"
-_COPIED_TOO = "iterations seconds read_seconds seed threads"
+_SUMS = ("exact", "log_z", "log10_z", "log_z_lower", "log_z_upper")
+_RUN = ("requested_solver", "stopped_by", "converged", "iterations", "seconds", "read_seconds", "seed", "threads")
+_FIELDS = ("status", "solver", *_SUMS, "reason", *_RUN)
 
 
 @dataclass(frozen=True)
 class MarginalTask(Task):
     factors: bool = False
     uai_task: str = "both"
+
+    CSV_COLUMNS = ("problem", "solver", "status", *_SUMS, "seconds", "reason")
+    PER_LABEL_COLUMNS = ("problem", "node", "label", "probability")
+    FIGURES = ("log Z", "log10 Z")
 
     @property
     def suffix(self) -> str:
@@ -45,21 +36,6 @@ class MarginalTask(Task):
             if self.style.format == "uai"
             else f".marginals{self.style.suffix}"
         )
-
-    def header(self) -> bytes:
-        if self.style.format == "csv":
-            return results.csv_lines([PER_LABEL_COLUMNS if self.style.per_label else CSV_COLUMNS])
-        return self.line_header(self.style) if self.style.is_lines else b""
-
-    def line_header(self, style: Style) -> bytes:
-        from mrfsolve.cli.rendering.lines import line_header
-
-        return line_header(style, "log Z", "log10 Z")
-
-    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
-        from mrfsolve.cli.rendering.lines import line
-
-        return line(problem, status, figures, style)
 
     def answer(self, problem: Problem, watch: Watcher) -> Outcome:
         model, interrupted = problem.read(), False
@@ -74,7 +50,7 @@ class MarginalTask(Task):
         if found.log_z is not None and found.log10_z is not None:
             figures = found.log_z, found.log10_z, found.seconds + found.read_seconds
         if self.style.is_lines:
-            text = self.line(problem.name, found.status, figures, self.style)
+            text = self.line_for(problem, model, found.status, figures)
         else:
             text = self._render(problem.name, found)
         return Outcome(found.status, text, figures, interrupted=interrupted)
@@ -82,7 +58,7 @@ class MarginalTask(Task):
     def failure_text(self, problem: Problem, message: str) -> bytes:
         if self.style.is_lines:
             return self.line(problem.name, "error", (), self.style)
-        row = {"problem": problem.name, **dict.fromkeys(f"{_COPIED} {_COPIED_TOO} marginals".split())}
+        row = {"problem": problem.name, **dict.fromkeys([*_FIELDS, "marginals"])}
         return self._render_row({**row, "status": "error", "reason": message, "version": __version__})
 
     def _render(self, problem: str, found: Marginals) -> bytes:
@@ -92,7 +68,7 @@ class MarginalTask(Task):
             from mrfsolve.cli.rendering.marginals import full_marginals
 
             return full_marginals(problem, found, self.style)
-        row = {"problem": problem, **{name: getattr(found, name) for name in f"{_COPIED} {_COPIED_TOO}".split()}}
+        row = {"problem": problem, **{name: getattr(found, name) for name in _FIELDS}}
         row |= {"evidence": rows.evidence_of(found.model), "version": __version__}
         row["marginals"] = None if found.marginals is None else rows.by_node(found.marginals)
         if names := found.model.names:
@@ -114,7 +90,7 @@ class MarginalTask(Task):
         if self.style.format == "uai":
             blocks = {"MAR": results.uai_marginals(row["marginals"]), "PR": results.uai_log10_z(row["log10_z"])}
             return blocks.get(self.uai_task) or b"".join(blocks.values())
-        return b"" if self.style.per_label else results.csv_lines([[row[column] for column in CSV_COLUMNS]])
+        return self.csv_line(row)
 
 
 def _per_label_lines(problem: str, found: Marginals) -> bytes:

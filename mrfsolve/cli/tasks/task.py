@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.style import Style
 from mrfsolve.errors import MrfError
+from mrfsolve.formats.results import csv_lines
+from mrfsolve.model.model import Model
 from mrfsolve.solvers.run import Progress
 
 # Told what is being done, and each improvement that it brings.
@@ -33,6 +35,10 @@ class Task:
     options: dict[str, Any]
     style: Style
 
+    CSV_COLUMNS: ClassVar[tuple[str, ...]]
+    PER_LABEL_COLUMNS: ClassVar[tuple[str, ...]]
+    FIGURES: ClassVar[tuple[str, str]]  # the headings of a problem's one line
+
     def run(self, problem: Problem, watch: Watcher = lambda *_: None) -> Outcome:
         try:
             watch("reading", None)
@@ -50,12 +56,34 @@ class Task:
         share = {"threads": max(1, cores), "memory_limit": memory // 2}
         return replace(self, options=self.options | {key: share[key] for key in share if self.options[key] is None})
 
+    def header(self) -> bytes:
+        if self.style.format == "csv":
+            return csv_lines([self.PER_LABEL_COLUMNS if self.style.per_label else self.CSV_COLUMNS])
+        return self.line_header(self.style) if self.style.is_lines else b""
+
+    def csv_line(self, row: dict[str, Any]) -> bytes:
+        """There is no column for the evidence, so the reason names its file."""
+        if file := (row.get("evidence") or {}).get("file"):
+            row = row | {"reason": f"{row['reason']}; with {file}"}
+        return b"" if self.style.per_label else csv_lines([[row[column] for column in self.CSV_COLUMNS]])
+
+    def line_header(self, style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line_header
+
+        return line_header(style, *self.FIGURES)
+
+    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
+        from mrfsolve.cli.rendering.lines import line
+
+        return line(problem, status, figures, style, is_bound=self.FIGURES[1] == "bound")
+
+    def line_for(self, problem: Problem, model: Model, status: str, figures: tuple[float, ...]) -> bytes:
+        name = f"{problem.name} (with {model.evidence_file})" if model.evidence_file else problem.name
+        return self.line(name, status, figures, self.style)
+
     @property
     def suffix(self) -> str:
         """Of a result's file in an output folder."""
-        raise NotImplementedError
-
-    def header(self) -> bytes:
         raise NotImplementedError
 
     def answer(self, problem: Problem, watch: Watcher) -> Outcome:
@@ -63,10 +91,4 @@ class Task:
 
     def failure_text(self, problem: Problem, message: str) -> bytes:
         """A batch's row for a problem that was not solved."""
-        raise NotImplementedError
-
-    def line_header(self, style: Style) -> bytes:
-        raise NotImplementedError
-
-    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
         raise NotImplementedError

@@ -17,8 +17,8 @@ from mrfsolve.kernels import Array
 from mrfsolve.model.factors import table_sizes
 from mrfsolve.model.indexing import starts_of
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import unary_with_mask
 from mrfsolve.model.terms import POTTS, TABLE, formula_profile
+from mrfsolve.model.unaries import unary_with_mask
 from mrfsolve.resources import without_collection
 
 _BARE_WORD = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)\Z)[^\W\d]\w*\Z|(0|[1-9]\d*)\Z", re.ASCII)

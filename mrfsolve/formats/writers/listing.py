@@ -12,8 +12,8 @@ from mrfsolve.model.factors import table_sizes
 from mrfsolve.model.indexing import reduce_rows, row_members, spans, starts_of
 from mrfsolve.model.limits import MAX_BUILT_TABLE
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import unary_with_mask
 from mrfsolve.model.tabulation import full_tables
+from mrfsolve.model.unaries import unary_with_mask
 
 LINE_END = np.nan  # marks the end of a line among numbers
 

@@ -18,10 +18,12 @@ WORK_PER_LABEL = 300  # that any other method would take on a large model
 WORK_PER_EXACT_LABEL = 500_000  # that a search for each label would take
 
 
-def eliminate_if_narrow(monitor: Monitor) -> bool:
+def eliminate_if_narrow(monitor: Monitor, sure_work: float) -> bool:
+    """`sure_work` is allowed too. It is for a model whose cycles are all in small components, which any order suits."""
     compile_ahead(monitor.run, "searches")
-    ordering = _narrow_ordering(monitor)
-    if ordering is None or ordering.left_over or ordering.work > _allowed_work(monitor):
+    allowed = _allowed_work(monitor, sure_work)
+    ordering = _ordering(monitor, allowed) if sure_work or _may_be_narrow(monitor, allowed) else None
+    if ordering is None or ordering.left_over or ordering.work > allowed:
         return False
     if not monitor.run.fits(memory_of(monitor.model.flat, ordering, 1)):
         return False
@@ -30,18 +32,22 @@ def eliminate_if_narrow(monitor: Monitor) -> bool:
     return True
 
 
-def _allowed_work(monitor: Monitor) -> float:
+def _allowed_work(monitor: Monitor, sure_work: float) -> float:
+    labels = len(monitor.model.unary)
     if monitor.wants_min_marginals and monitor.options.min_marginals == "exact":
-        return SMALL_WORK + WORK_PER_EXACT_LABEL * len(monitor.model.unary)
-    return (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * len(monitor.model.unary)
+        return sure_work + SMALL_WORK + WORK_PER_EXACT_LABEL * labels
+    return sure_work + (SMALL_WORK if monitor.wants_min_marginals else QUICK_WORK) + WORK_PER_LABEL * labels
 
 
-def _narrow_ordering(monitor: Monitor) -> Ordering | None:
-    graph, allowed = monitor.model.flat, _allowed_work(monitor)
-    # A clique takes in a node's neighbours, so a model in which even the mean node has too many is not narrow.
+def _may_be_narrow(monitor: Monitor, allowed: float) -> bool:
+    """A clique takes in a node's neighbours, so a model in which even the mean node has too many is not narrow."""
+    graph = monitor.model.flat
     neighbours = np.log(graph.labels[graph.scope]).sum() / len(graph.labels)
-    if neighbours > 3 * math.log(allowed) or (not monitor.wants_min_marginals and neighbours > math.log(allowed)):
-        return None
+    return bool(neighbours <= (3 if monitor.wants_min_marginals else 1) * math.log(allowed))
+
+
+def _ordering(monitor: Monitor, allowed: float) -> Ordering:
+    graph = monitor.model.flat
 
     def find() -> Ordering:
         orderings = Orderings(graph, monitor.should_stop, monitor.options.seed, min(allowed, 2**27))

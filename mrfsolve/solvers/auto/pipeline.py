@@ -8,8 +8,8 @@ from contextlib import closing
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
-from mrfsolve.model.regularity import IMAGE_NODES, is_image
 from mrfsolve.solvers.auto.general import general_steps
+from mrfsolve.solvers.image_scale import IMAGE_NODES, is_image
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, regular
 
@@ -40,7 +40,7 @@ def _solve_as_image(monitor: Monitor) -> bool:
     run, model = monitor.run, monitor.model
     edges = np.count_nonzero(model.lattice.links.weights[:, :100_000]) if model.lattice else len(model.factors.term)
     has_cycles = edges >= min(model.node_count, 100_000 if model.lattice else model.node_count)
-    if has_cycles and cut_if_submodular(monitor):
+    if has_cycles and cut_if_submodular(monitor) and monitor.should_stop():
         return True
     with regular(monitor) as shaped:
         if not is_image(shaped.model):

@@ -7,10 +7,10 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
-from mrfsolve.model.regularity import is_image
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.structure import cycle_counts, traverse
 from mrfsolve.solvers.elimination.ordering import Ordering
+from mrfsolve.solvers.image_scale import is_image
 from mrfsolve.solvers.messages import loopy
 from mrfsolve.solvers.messages.forest import sum_forest
 from mrfsolve.solvers.run import Run

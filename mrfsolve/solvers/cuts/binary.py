@@ -11,7 +11,7 @@ from mrfsolve.kernels.threads import over_ranges
 from mrfsolve.model.pairs import Arcs
 from mrfsolve.model.scale import EXACT_SUMS_BELOW
 from mrfsolve.solvers.cuts.cutter import Cutter, are_whole, edge_sizes
-from mrfsolve.solvers.cuts.flow import Network, network_bytes, new_search
+from mrfsolve.solvers.cuts.flow import copy_of, network_bytes, new_search
 from mrfsolve.solvers.cuts.forcing import Forcing, bound_by_flipping, force_in_turn
 from mrfsolve.solvers.cuts.submodular import leanings_of
 from mrfsolve.solvers.monitor import Monitor
@@ -90,7 +90,7 @@ class BinaryCut:
             threads -= 1
 
         def force_range(start: int, stop: int) -> None:
-            own, search = Network(network.arcs, *map(np.copy, network[1:])), new_search(nodes)
+            own, search = copy_of(network), new_search(nodes)
             at_most, is_exact = np.empty(stop - start, np.int64), np.empty(stop - start, bool)
             pin = int(units.node_clip * units.per_cost)
             forcing = Forcing(

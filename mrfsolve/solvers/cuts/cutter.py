@@ -64,7 +64,7 @@ def choose_units(arcs: Arcs, edge_clip: float, whole: bool) -> tuple[Units, Any]
         return Units(
             1.0, math.ceil(edge_clip) * 1.0, math.ceil(node_clip) * 1.0
         ), np.int32 if 4 * node_clip < 2**31 else np.int64
-    return Units(2.0 ** min(1000, math.floor(math.log2(2**59 / node_clip))), edge_clip, node_clip), np.int64
+    return Units(2.0 ** min(1000, math.floor(59 - math.log2(node_clip))), edge_clip, node_clip), np.int64
 
 
 def _block_boundaries(arcs: Arcs) -> list[int]:
@@ -132,7 +132,9 @@ class Cutter:
             before = retally(self.choice, self.network, self.search, nodes, rises, False)
             yield
             after = retally(self.choice, self.network, self.search, nodes, rises, True)
-        self._tallies += (-before[0], -before[1], -before[2], -before[3]), after
+        totals, losses, highs, lows = zip(*self._tallies, [-part for part in before], after, strict=True)
+        total = math.fsum(totals + losses)
+        self._tallies = [(total, math.fsum([*totals, *losses, -total]), sum(map(int, highs)), sum(map(int, lows)))]
         self.search.state[DEPTH_LIMIT] = 1
 
     def read(self) -> tuple[Array, int]:

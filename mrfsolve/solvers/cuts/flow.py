@@ -55,6 +55,10 @@ def new_network(arcs: Arcs, dtype: Any) -> Network:
     return network
 
 
+def copy_of(network: Network) -> Network:
+    return Network(network.arcs, *map(np.copy, network[1:]))
+
+
 def part_at(network: Network, node: int) -> None:
     """Forget what an earlier solve left on either side of a lattice's block boundary."""
     near = slice(node, node + 2 * network.arcs.reach)

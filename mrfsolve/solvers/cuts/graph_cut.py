@@ -6,7 +6,7 @@ from mrfsolve.errors import SolverDeclined
 from mrfsolve.model.pairs import arcs_of
 from mrfsolve.solvers.cuts.binary import cut
 from mrfsolve.solvers.cuts.layers import layers_of
-from mrfsolve.solvers.cuts.submodular import find_swaps
+from mrfsolve.solvers.cuts.submodular import find_swaps, is_binary_and_pairwise
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts, regular
 
@@ -33,13 +33,19 @@ def cut_in_layers(monitor: Monitor) -> None:
 
 def cut_if_submodular(monitor: Monitor) -> bool:
     """Solve the model if it is binary, pairwise and submodular, and say whether it is."""
-    model = monitor.model
-    if model.uniform_labels != 2 or not (model.lattice or model.factors.is_pairwise):
+    if not is_binary_and_pairwise(monitor.model):
         return False
     with regular(monitor) as shaped:
-        arcs = arcs_of(shaped.model)
-        swaps = find_swaps(shaped.model, arcs)
-        if swaps is not None:
-            monitor.run.choose("graph-cut", "it is binary and submodular")
-            cut(shaped, arcs, swaps)
+        is_cut = _cut_as_it_is(shaped)
+    if is_cut and shaped is not monitor and not monitor.is_proved and not monitor.should_stop():
+        _cut_as_it_is(monitor)  # the one term only came near its tables
+    return is_cut
+
+
+def _cut_as_it_is(monitor: Monitor) -> bool:
+    arcs = arcs_of(monitor.model)
+    swaps = find_swaps(monitor.model, arcs)
+    if swaps is not None:
+        monitor.run.choose("graph-cut", "it is binary and submodular")
+        cut(monitor, arcs, swaps)
     return swaps is not None

@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 
 from mrfsolve.kernels import Array
-from mrfsolve.model.observation import cheapest_labels
 from mrfsolve.model.pairs import arcs_of
+from mrfsolve.model.unaries import cheapest_labels
 from mrfsolve.solvers.cuts.cutter import Cutter, edge_sizes
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.monitor import Monitor

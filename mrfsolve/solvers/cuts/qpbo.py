@@ -1,18 +1,20 @@
 """`qpbo`: roof duality's bound and certain nodes, extended by probing, and a labelling improved by it."""
 
 from contextlib import ExitStack
+from itertools import islice
 
 import numpy as np
 
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array
-from mrfsolve.model.observation import cheapest_labels
 from mrfsolve.model.restriction import Followers, Restriction, flags_for, restrict
+from mrfsolve.model.unaries import cheapest_labels
 from mrfsolve.solvers.cuts.roof import Roof
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.parts import condensed, in_parts
 
-FRUITLESS_IMPROVEMENTS = 5
+FRUITLESS_IMPROVEMENTS, MOST_IMPROVEMENTS = 5, 40  # a large model always has some corner left to improve
+MOST_ROUNDS = 100  # each nests another monitor, and reports recurse through them all
 
 
 def solve(monitor: Monitor) -> None:
@@ -25,7 +27,7 @@ def solve(monitor: Monitor) -> None:
     generator = np.random.default_rng(monitor.options.seed)
     with ExitStack() as nested:
         part = monitor
-        for _ in monitor.iterate():
+        for _ in islice(monitor.iterate(), MOST_ROUNDS):
             smaller = _reduce(part, generator) if part.model.node_count else None
             if smaller is None:
                 break
@@ -59,7 +61,9 @@ def _reduce(monitor: Monitor, generator: np.random.Generator) -> Restriction | N
 def _improve(monitor: Monitor, roof: Roof, generator: np.random.Generator) -> None:
     labelling = cheapest_labels(monitor.model) if monitor.labelling is None else monitor.labelling
     fruitless = 0
-    while fruitless < FRUITLESS_IMPROVEMENTS and not monitor.should_stop():
+    for _ in range(MOST_IMPROVEMENTS):
+        if fruitless == FRUITLESS_IMPROVEMENTS or monitor.should_stop():
+            return
         before = monitor.energy
         labelling = roof.improved(labelling, generator.permutation(len(labelling))).astype(np.int32)
         fruitless = 0 if monitor.offer(labelling) < before else fruitless + 1
@@ -77,10 +81,11 @@ def _probe_all(monitor: Monitor, roof: Roof) -> tuple[Array, Array, Array]:
             continue
         zero, one = roof.probe(node, 0), roof.probe(node, 1)
         roof.report(min(zero.bound, one.bound))
-        decided = np.flatnonzero((zero.labels >= 0) & (one.labels >= 0))
-        agreed = zero.labels[decided] == one.labels[decided]
-        labels[decided[agreed]] = zero.labels[decided[agreed]]
-        if zero.labels[node] == 0 and one.labels[node] == 1:
-            followers = decided[~agreed & ~is_grouped[decided]]
-            leader[followers], opposes[followers], is_grouped[followers] = node, zero.labels[followers], True
+        decided, in_zero, in_one = np.intersect1d(zero.nodes, one.nodes, assume_unique=True, return_indices=True)
+        after_zero, agreed = zero.labels[in_zero], zero.labels[in_zero] == one.labels[in_one]
+        labels[decided[agreed]] = after_zero[agreed]
+        if ((decided == node) & ~agreed & (after_zero == 0)).any():
+            follows = ~agreed & ~is_grouped[decided]
+            followers = decided[follows]
+            leader[followers], opposes[followers], is_grouped[followers] = node, after_zero[follows], True
     return labels, leader, opposes

@@ -13,9 +13,9 @@ from mrfsolve.model.arrays import terms_of
 from mrfsolve.model.factors import Factors
 from mrfsolve.model.indexing import frozen
 from mrfsolve.model.model import Model
-from mrfsolve.model.pairs import arcs_of
+from mrfsolve.model.pairs import across, arc_span, arcs_of
 from mrfsolve.solvers.cuts.cutter import Cutter, edge_sizes
-from mrfsolve.solvers.cuts.flow import DEPTH_LIMIT, Network, Search, push_flow
+from mrfsolve.solvers.cuts.flow import DEPTH_LIMIT, Network, Search, copy_of, push_flow
 from mrfsolve.solvers.cuts.forcing import UNLIMITED, press
 from mrfsolve.solvers.cuts.submodular import binary_tables, leanings_of
 from mrfsolve.solvers.monitor import Monitor
@@ -42,7 +42,8 @@ def doubled(model: Model) -> Model:
 
 class Probe(NamedTuple):
     bound: float
-    labels: Array  # as `Roof.labels`
+    nodes: Array  # those that it decides, ascending
+    labels: Array
 
 
 class Roof:
@@ -64,7 +65,9 @@ class Roof:
         zeros = np.zeros(model.node_count, np.int32)
         self.is_solved = cutter.solve(zeros, 1 - zeros, monitor.should_stop)
         if self.is_solved:
-            self.cut, self._gain = cutter.read()
+            self._gain = cutter.read()[1]
+            self._is_blank = not cutter.network.depth.any()
+            self._listing = np.empty(model.node_count, np.int64), np.zeros(model.node_count, bool)
             self.report(cutter.cost_after(self._gain) / 2)
 
     def report(self, bound: float) -> None:
@@ -78,17 +81,27 @@ class Roof:
         return np.array([-1, 0, 1])[sides[0]]
 
     def probe(self, node: int, label: int) -> Probe:
-        """What follows if the node has this label."""
+        """What follows if the node has this label. It is for a network that has decided no node by itself."""
         cutter = self._cutter
         with sized_for(self._work):
             rise = _hold(cutter.network, cutter.search, node, label, self._force)
-            found = Probe(cutter.cost_after(self._gain - int(rise)) / 2, self.labels())
+            found = Probe(cutter.cost_after(self._gain - int(rise)) / 2, *self._decided_around(node))
             _hold(cutter.network, cutter.search, node, label, -self._force)
         return found
 
+    def _decided_around(self, node: int) -> tuple[Array, Array]:
+        """In a network that was blank, both forests grow from the held node and its opposite."""
+        network, half = self._cutter.network, self._monitor.model.node_count
+        reached = self._listing[0][: _list_forests(network, node, *self._listing) if self._is_blank else 0]
+        nodes = np.unique(reached % half)
+        sides = np.sign(network.depth[nodes])
+        is_even = sides == -np.sign(network.depth[nodes + half])  # else rounding has treated the halves differently
+        is_decided = (sides != 0) & is_even.all()
+        return nodes[is_decided], (sides[is_decided] < 0).astype(np.int64)
+
     def improved(self, labelling: Array, order: Array) -> Array:
         """Rother et al.'s QPBOI: hold undecided nodes at their labels in turn. The result is no worse."""
-        network = Network(self._cutter.network.arcs, *map(np.copy, self._cutter.network[1:]))
+        network = copy_of(self._cutter.network)
         labelling = labelling.copy()
         with sized_for(self._work):
             for part in np.array_split(order, math.ceil(self._work / 1e7)):
@@ -111,6 +124,25 @@ def _press_pair(network: Network, search: Search, node: int, label: int, force: 
 @kernel
 def _hold(network: Network, search: Search, node: int, label: int, force: int) -> int:
     return _press_pair(network, search, node, label, force)
+
+
+@kernel
+def _list_forests(network: Network, node: int, listed: Array, is_listed: Array) -> int:
+    """The node, its opposite, and the forest nodes that hang together with them. Returns how many."""
+    listed[0], listed[1] = node, node + network.arcs.nodes // 2
+    is_listed[listed[0]] = is_listed[listed[1]] = True
+    count, visited = 2, 0
+    while visited < count:
+        first, degree = arc_span(network.arcs, listed[visited])
+        for arc in range(first, first + degree):
+            other = across(network.arcs, listed[visited], arc)[0]
+            if network.depth[other] != 0 and not is_listed[other]:
+                listed[count], is_listed[other] = other, True
+                count += 1
+        visited += 1
+    for position in range(count):
+        is_listed[listed[position]] = False
+    return count
 
 
 @kernel

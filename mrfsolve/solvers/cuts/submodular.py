@@ -16,6 +16,10 @@ class Leanings(NamedTuple):
     ignored: float  # the largest leaning that was too small to tell from rounding
 
 
+def is_binary_and_pairwise(model: Model) -> bool:
+    return model.uniform_labels == 2 and (bool(model.lattice) or model.factors.is_pairwise)
+
+
 def binary_tables(terms: Terms) -> Array:
     """(T, 4) each term's entries at 00, 01, 10 and 11."""
     layout = np.where(terms.form[:, None] == TABLE, [0, 1, 2, 3], [1, 2, 0, 1])

@@ -39,7 +39,7 @@ class Program(NamedTuple):
     operand_start: Array  # (C + 1,)
     output_start: Array  # (C,) inputs come before this, outputs from it
     operands: Array  # tables
-    power: Array  # (C,) 0: minima. w > 0: -w log sum exp(-sum / w), over the first axis. NORMALISED: see below
+    power: Array  # (C,) 0: minima. w > 0: -w log sum exp(-sum / w), over the first axis. Or NORMALISED
     semiring: Any  # min-sum if every power is 0, which spares compiling the rest
 
 

@@ -14,8 +14,8 @@ import highspy
 import numpy as np
 
 from mrfsolve.kernels import Array
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.restriction import flags_for
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.linear import highs as backend
 from mrfsolve.solvers.linear.polytope import BYTES_PER_NONZERO, polytope_of
 from mrfsolve.solvers.messages.ascent import ascend

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfsolve.kernels import Array
 from mrfsolve.model.indexing import frozen, reduce_rows
-from mrfsolve.model.observation import least_labels
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.linear import highs as backend
 from mrfsolve.solvers.linear.polytope import polytope_of
 from mrfsolve.solvers.messages.dual import Dual

@@ -12,12 +12,12 @@ from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import EPSILON
 from mrfsolve.model.factors import FactorGraph, Factors
 from mrfsolve.model.indexing import all_frozen, frozen, row_members
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.structure import traverse
 from mrfsolve.model.tabulation import from_zero
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.messages.ascent import ascend
 from mrfsolve.solvers.messages.dual import Dual
-from mrfsolve.solvers.messages.forest import Propagation
+from mrfsolve.solvers.messages.forest import ForestPasses
 from mrfsolve.solvers.monitor import Monitor
 
 DEFLECTION = 1.5
@@ -48,7 +48,7 @@ class Decomposition:
         self._even = graph.unary[self._places] / self._copy_count[self._places]
         split = replace(monitor.model, labels=frozen(graph.labels[self._original]), unary=self._even, structure=factors)
         self._graph = split.flat
-        self.trees = Propagation(self._graph, traverse(self._graph), np.zeros(0, np.int64), min_marginals=False)
+        self.trees = ForestPasses(self._graph, traverse(self._graph), np.zeros(0, np.int64), min_marginals=False)
         self._prices = np.zeros(len(self._places))  # each label's add up to 0 over its copies
         self._direction = np.zeros(len(self._places))
         self._reach, self._since_better = math.inf, 0
@@ -90,7 +90,8 @@ class Decomposition:
     def _step(self, value: float, gradient: Array) -> None:
         self._since_better = 0 if value > self.value else self._since_better + 1
         self.value = max(self.value, value)
-        typical = self.monitor.scale.typical_spread
+        scale = self.monitor.scale
+        typical = max(scale.typical_spread, self.value - scale.survey.floor if self.monitor.energy == math.inf else 0)
         self._reach = min(
             self._reach * (1.05 if self._since_better == 0 else 1), self.monitor.energy - self.value, typical
         )

@@ -25,6 +25,11 @@ from mrfsolve.solvers.reparameterization import Reparameterization
 from mrfsolve.solvers.slices import slices_of
 
 
+def is_new_scale(cap: float, earlier_cap: float) -> bool:
+    """Whether messages made under the earlier cap would drown those under this one."""
+    return cap < 1e-6 * earlier_cap < np.inf
+
+
 class Dual:
     def __init__(self, monitor: Monitor, graph: FactorGraph | None = None) -> None:
         """`graph` may stand in for the model's. With `constant` it must exceed no energy by more than `doubt`."""
@@ -49,7 +54,7 @@ class Dual:
     def iterate(self, report: bool) -> None:
         """With `report`, the monitor gets a bound and a labelling."""
         cap = self.monitor.useful_range
-        if cap < 1e-6 * self._cap < np.inf:  # messages on the old scale would drown the new one
+        if is_new_scale(cap, self._cap):
             self.moved[:] = 0
         self._cap = cap
         self.sweep(cap)
@@ -84,11 +89,15 @@ class Dual:
 
     def as_model(self) -> Model:
         """The reparameterized model, with a table for every factor. No labelling costs more than before."""
-        graph, moved = self.graph, self.moved
-        start, tables = full_tables(graph, moved)
-        unary = graph.unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(graph.unary))
-        model = assemble_tables(graph.labels, graph.scope_start, graph.scope, start, tables)
-        return replace(model, unary=frozen(unary), constant=self.constant - 2 * self.error)
+        graph = self.graph
+        model = assemble_tables(graph.labels, graph.scope_start, graph.scope, *full_tables(graph, self.moved))
+        return replace(model, unary=self.moved_unary(), constant=self.constant - 2 * self.error)
+
+    def moved_unary(self) -> Array:
+        graph = self.graph
+        return frozen(
+            graph.unary - np.bincount(row_members(graph.label_start, graph.scope), self.moved, len(graph.unary))
+        )
 
     def reduced_costs(self, moved: Array, nodes: int) -> Array:
         """How far above the dual's value the energy must be, with each label of the first nodes."""

@@ -35,7 +35,7 @@ class Forest(NamedTuple):
     totals: Array  # BEST, CURRENT
 
 
-class Propagation:
+class ForestPasses:
     def __init__(
         self, graph: FactorGraph, walk: Traversal, cutset: Array, min_marginals: bool, semiring: Semiring = MIN_SUM
     ) -> None:
@@ -75,7 +75,7 @@ class Propagation:
 def solve_forest(monitor: Monitor, walk: Traversal, cutset: Array) -> None:
     graph, constant = monitor.model.flat, monitor.model.constant
     monitor.run.require_memory(8 * graph.message_start[-1] + 16 * len(graph.unary))
-    propagation = Propagation(graph, walk, cutset, monitor.wants_min_marginals)
+    propagation = ForestPasses(graph, walk, cutset, monitor.wants_min_marginals)
     is_finished, offered = False, np.inf
     with sized_for(propagation.forest.work.sum() * graph.labels[cutset].prod(dtype=float)):
         while not is_finished and not monitor.run.is_over():
@@ -91,7 +91,7 @@ def solve_forest(monitor: Monitor, walk: Traversal, cutset: Array) -> None:
 
 def sum_forest(model: Model, run: Run, walk: Traversal, cutset: Array) -> Estimate:
     run.require_memory(8 * model.flat.message_start[-1] + 16 * len(model.unary))
-    propagation = Propagation(model.flat, walk, cutset, True, SUM_PRODUCT)
+    propagation = ForestPasses(model.flat, walk, cutset, True, SUM_PRODUCT)
     with sized_for(propagation.forest.work.sum() * model.labels[cutset].prod(dtype=float)):
         while not propagation.advance():
             if run.is_over():

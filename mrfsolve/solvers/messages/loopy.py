@@ -164,8 +164,8 @@ def _propagate(
 
 
 def _seconds_to_wind_up(monitor: Monitor, iterations: int) -> float:
-    """One more iteration, and turning the messages into beliefs."""
-    return 2 * monitor.run.seconds / (iterations + 2) + SECONDS_PER_BELIEF * len(monitor.model.unary)
+    """One more iteration, and turning the messages into beliefs; twice over, since being late would lose them all."""
+    return 2 * (2 * monitor.run.seconds / (iterations + 2) + SECONDS_PER_BELIEF * len(monitor.model.unary))
 
 
 @kernel

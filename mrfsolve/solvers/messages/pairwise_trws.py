@@ -14,6 +14,7 @@ from mrfsolve.model.indexing import frozen
 from mrfsolve.model.model import Model
 from mrfsolve.model.pairs import arcs_of, largest_degree
 from mrfsolve.model.terms import TABLE
+from mrfsolve.solvers.messages.dual import is_new_scale
 from mrfsolve.solvers.messages.pad import new_pad
 from mrfsolve.solvers.messages.srmp import Srmp
 from mrfsolve.solvers.messages.terms import term_between
@@ -25,6 +26,7 @@ from mrfsolve.solvers.run import SLICE
 
 NARROWEST_STRIP = 32
 FAR_AHEAD = 2**62
+UNNOTICED_WORK = 3e7  # of one iteration that may run past the time limit: some tens of milliseconds
 NARROW_FROM = 50_000  # labels in all
 _NO_NODES, _NO_BELIEFS, _NO_CORE = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, bool)
 _NO_AUDIT = np.zeros((0, 2))
@@ -52,6 +54,7 @@ class PairwiseTrws:
         per_label = labels if model.terms.form[0] == TABLE else 1
         self.work = (len(arcs.weights) + model.node_count) * (labels * per_label // 3 + 12)
         self._exact_value: float | None = None  # of the last pass, if it ran backwards in float64
+        self._is_backward_due = False  # the last pass ran forwards, to its end
         self._cap = math.inf
         self.labelling = _NO_NODES  # from the last report
         self.typical_edge_range = carried / max(1, survey.tables - model.node_count)
@@ -62,7 +65,7 @@ class PairwiseTrws:
     def iterate(self, report: bool) -> None:
         """A forward and a backward pass. With `report`, the monitor gets a labelling and a bound."""
         cap = self.monitor.useful_range
-        if cap < 1e-6 * self._cap < math.inf:  # messages on the old scale would drown the new one
+        if is_new_scale(cap, self._cap):
             self.field.messages[:] = 0
         self._cap = cap
         labelling = np.zeros(self.field.arcs.nodes if report else 0, np.int32)
@@ -138,7 +141,7 @@ class PairwiseTrws:
             for desk in desks[:: 1 if forwards else -1]
         ]
         stride = max(1, int(self._rows * 8 * SLICE * len(desks) / self.work))
-        gains, self._exact_value = [self.monitor.model.constant], None
+        gains, self._exact_value, self._is_backward_due = [self.monitor.model.constant], None, False
         with sized_for(10 * self.work):
             for start in range(0, rows or self._rows, stride):
                 if start and rows is None and self.monitor.run.is_over():
@@ -147,7 +150,7 @@ class PairwiseTrws:
                 strip_jobs = [partial(job, strip, start, end) for strip, job in enumerate(jobs)]
                 # Reversed on the way back, so that each thread meets the data that it left in its cache.
                 gains += side_by_side(strip_jobs[:: 1 if forwards else -1], on_error=lambda: progress.fill(FAR_AHEAD))
-        value = math.fsum(gains)
+        value, self._is_backward_due = math.fsum(gains), forwards and rows is None
         if exact and not forwards and not len(core):
             self._exact_value = value
         return value
@@ -155,8 +158,11 @@ class PairwiseTrws:
     def _lower_ends(self, nodes: int) -> Array:
         """When a pass visits a node, its belief sits on a reparameterization at least as good as the last pass's."""
         labels = self.monitor.model.uniform_labels
-        if self._exact_value is None and not self.monitor.run.is_over():
-            self.run_pass(False, exact=True)
+        is_quick = self.work <= UNNOTICED_WORK
+        if self._exact_value is None and (is_quick or not self.monitor.run.is_over()):
+            if not self._is_backward_due:
+                self.run_pass(True, rows=self._rows if is_quick else None)
+            self.run_pass(False, exact=True, rows=self._rows if is_quick else None)
         value = self._exact_value
         if value is None or nodes == 0:
             return np.full(nodes * labels, -math.inf)

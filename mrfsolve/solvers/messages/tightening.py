@@ -16,7 +16,7 @@ from mrfsolve.kernels import Array, sized_for
 from mrfsolve.kernels.arithmetic import EPSILON
 from mrfsolve.model.assembly import assemble_tables
 from mrfsolve.model.factors import Factors, build_factor_graph, table_sizes
-from mrfsolve.model.indexing import all_frozen, frozen, row_members, starts_of
+from mrfsolve.model.indexing import all_frozen, row_members, starts_of
 from mrfsolve.model.model import Model
 from mrfsolve.model.tabulation import full_tables, tabulated
 from mrfsolve.model.terms import Terms
@@ -86,7 +86,6 @@ class Tightening:
         """The reparameterized model. No labelling costs more than before, and none below the best costs less."""
         graph, moved = self.dual.graph, self.dual.moved
         tables = full_tables(graph, moved)[1]
-        unary = self._unary - np.bincount(row_members(graph.label_start, graph.scope), moved, len(self._unary))
         model = assemble_tables(
             graph.labels,
             np.append(self._scope_start, self._scope_start[-1] + 3 * np.arange(1, len(self._triplet_of) + 1)),
@@ -95,7 +94,7 @@ class Tightening:
             np.append(tables, self._triplets.values),
         )
         error = self._error + 16 * EPSILON * (np.abs(moved).sum() + np.abs(self._tables).sum())
-        return replace(model, unary=frozen(unary), constant=self.monitor.scale.survey.floor - error)
+        return replace(model, unary=self.dual.moved_unary(), constant=self.monitor.scale.survey.floor - error)
 
     def _edge_ends(self) -> Array:
         return self._scope[self._scope_start[self._edge_ids, None] + np.arange(2)]

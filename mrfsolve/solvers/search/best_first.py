@@ -8,13 +8,13 @@ import numpy as np
 from mrfsolve.kernels import Array, sized_for
 from mrfsolve.kernels.heap import new_heap
 from mrfsolve.model.indexing import frozen, reduce_rows, row_members
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.tabulation import from_zero
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.messages.factor import message_work, pad_for
 from mrfsolve.solvers.messages.srmp import slot_directions
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
-from mrfsolve.solvers.search import best_first_kernel as kernel
+from mrfsolve.solvers.search import best_first_kernel as depth_first
 from mrfsolve.solvers.search.best_first_kernel import DEPTH, IS_DIVING, Memory, explore
 from mrfsolve.solvers.search.soft_arcs import BOUND, ERROR, SPAN, State, Sweeping
 
@@ -122,8 +122,8 @@ class BestFirst:
     def settle_root(self, cutoff: float, share: float = ROOT_GAIN) -> Iterator[float]:
         """Sweep the root until that gains little. Later searches begin from it, so their cutoffs may be no higher."""
         self.restart()
-        outcome = kernel.RUNNING
-        while outcome == kernel.RUNNING:
+        outcome = depth_first.RUNNING
+        while outcome == depth_first.RUNNING:
             outcome, work = self._explore(cutoff, root_gain=share)
             self.root_work += work
             yield work
@@ -134,25 +134,25 @@ class BestFirst:
         memory.floats[0], memory.integers[0] = self._root
         memory.heap.place[memory.heap.items[: memory.heap.size[0]]] = -1
         memory.heap.size[0], memory.opened_at[0], memory.counts[:] = 0, -math.inf, 0
-        memory.counts[[IS_DIVING, kernel.DIVE_LENGTH, kernel.CONFLICT]] = 1, 16, -1
+        memory.counts[[IS_DIVING, depth_first.DIVE_LENGTH, depth_first.CONFLICT]] = 1, 16, -1
         self.is_exhausted = False
 
     def fix(self, node: int, label: int) -> None:
         """Search only the labellings with this label. Call it after `restart`."""
         with sized_for(self._work):
-            kernel.decide(self._graph, self.state, np.array([node, label, label + 1, 1]))
+            depth_first.decide(self._graph, self.state, np.array([node, label, label + 1, 1]))
 
     def advance(self, cutoff: float) -> tuple[Array | None, float]:
         """Search for a slice. Returns any labelling that may be below the cutoff, and the work."""
         outcome, work = self._explore(cutoff, root_gain=0.0)
-        return self.state.labelling.copy() if outcome == kernel.FOUND else None, work
+        return self.state.labelling.copy() if outcome == depth_first.FOUND else None, work
 
     def _explore(self, cutoff: float, root_gain: float) -> tuple[int, float]:
         with sized_for(self._work):
             outcome, work = explore(
                 self._graph, self.state, self._sweeping, self._memory, cutoff, SLICE // 3, root_gain
             )
-        self.is_exhausted = outcome == kernel.EXHAUSTED
+        self.is_exhausted = outcome == depth_first.EXHAUSTED
         return outcome, 2.0 * work
 
     @property

@@ -5,7 +5,7 @@ import numpy as np
 from mrfsolve.kernels import Array, kernel, sized_for
 from mrfsolve.kernels.arithmetic import position_of_least
 from mrfsolve.model.factors import FactorGraph, local_costs, slots_of
-from mrfsolve.model.observation import cheapest_labels
+from mrfsolve.model.unaries import cheapest_labels
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.slices import slices_of
 

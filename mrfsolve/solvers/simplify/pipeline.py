@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from mrfsolve.kernels import Array
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.restriction import Restriction, flags_for, restrict
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.cuts.roof import Roof
 from mrfsolve.solvers.messages.dual import Dual
 from mrfsolve.solvers.monitor import Monitor

@@ -7,8 +7,8 @@ import numpy as np
 
 from mrfsolve.model.indexing import reduce_rows, starts_of
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.scale import Scale
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.sums.estimate import Estimate
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from mrfsolve.errors import SolverDeclined
 from mrfsolve.kernels import Array
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import least_labels
 from mrfsolve.model.restriction import flags_for, restrict
+from mrfsolve.model.unaries import least_labels
 from mrfsolve.solvers.auto import sums
 from mrfsolve.solvers.elimination.buckets import Buckets, cliques_of, memory_of
 from mrfsolve.solvers.messages import loopy

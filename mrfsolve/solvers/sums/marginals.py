@@ -110,8 +110,12 @@ def marginals(
             run.hold(16 * len(model.unary), observed)
             whole, offset = tempered(observed, temperature)
             is_possible, part = prepared(whole, run)
+            left = 0.0
+            if part and part.model.constant < math.inf:  # it would swamp the sums, if evidence made it huge
+                left, part = part.model.constant, replace(part, model=replace(part.model, constant=0.0))
             found = _run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE
-            answers.append(_Answer(_for_whole(found, part, whole, offset), partial(_factors, found, part, whole, run)))
+            found = _less(_less(found, left, share=1e-12), offset, share=4e-16)
+            answers.append(_Answer(_for_whole(found, part, whole), partial(_factors, found, part, whole, run)))
             if samples and found.marginals is not None:
                 answers.append(answers[-1]._replace(samples=_samples(whole, part, run, samples)))
         except SolverDeclined as declined:
@@ -130,26 +134,29 @@ def _run_solver(model: Model, run: Run, module: str) -> Estimate:
         run.reason = "every node is fixed"
         return Estimate(-model.constant, np.zeros(0), exact=True) if model.constant < math.inf else IMPOSSIBLE
     found: Estimate = import_module(f"mrfsolve.solvers.{module}").marginals(model, run)
-    if found.exact and found.log_z is not None and PRECISE_UP_TO < abs(found.log_z + model.constant) < math.inf:
+    if found.exact and found.log_z is not None and PRECISE_UP_TO < abs(found.log_z) < math.inf:
         run.reason = "every labelling pays so large a cost that rounding blurs the marginals"
         margin = 1e-12 * abs(found.log_z)
         return replace(found, exact=False, lower=found.log_z - margin, upper=found.log_z + margin)
     return with_bounds(model, found)
 
 
-def _for_whole(found: Estimate, part: Restriction | None, whole: Model, offset: float) -> Estimate:
+def _for_whole(found: Estimate, part: Restriction | None, whole: Model) -> Estimate:
     if found.log_z is None or found.marginals is None:
         return found
     flat = lifted(part, found.marginals, whole) if part else found.marginals
     if whole.mask is not None:
         flat = flat * np.repeat(whole.mask, whole.labels)
-    margin = 4e-16 * abs(offset)
+    return replace(found, marginals=flat)
+
+
+def _less(found: Estimate, cost: float, share: float) -> Estimate:
+    """With a constant cost added, which is known to within this share of itself."""
+    if found.log_z is None or found.marginals is None or cost == 0:
+        return found
+    margin = share * abs(cost)
     return replace(
-        found,
-        log_z=found.log_z - offset,
-        marginals=flat,
-        lower=found.lower - offset - margin,
-        upper=found.upper - offset + margin,
+        found, log_z=found.log_z - cost, lower=found.lower - cost - margin, upper=found.upper - cost + margin
     )
 
 

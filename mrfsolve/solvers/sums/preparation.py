@@ -9,11 +9,11 @@ from mrfsolve.errors import InputError, SolverDeclined
 from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
 from mrfsolve.model.limits import MAX_COST
 from mrfsolve.model.model import Model
-from mrfsolve.model.observation import unary_with_mask
-from mrfsolve.model.regularity import is_image
 from mrfsolve.model.restriction import Restriction, restrict
 from mrfsolve.model.scale import Scale
 from mrfsolve.model.tabulation import from_zero
+from mrfsolve.model.unaries import unary_with_mask
+from mrfsolve.solvers.image_scale import is_image
 from mrfsolve.solvers.parts import may_have_parallel_factors, restriction_bytes
 from mrfsolve.solvers.run import Run
 from mrfsolve.solvers.simplify.supports import supported_labels

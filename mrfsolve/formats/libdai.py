@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrfsolve.formats.entries import as_costs, first_bad_potential
 from mrfsolve.formats.numbers import Numbers, is_whole_within
 from mrfsolve.formats.scopes import entry_counts, refuse_large_tables, refuse_repeats
 from mrfsolve.formats.source import Source
@@ -16,7 +17,7 @@ from mrfsolve.model.model import Model
 from mrfsolve.model.names import Names
 
 
-def read_factor_graph(source: Source) -> Model:
+def read_libdai(source: Source) -> Model:
     """Nodes are in ascending order of their numbers, which become their names unless they are 0, 1, 2, ..."""
     numbers = Numbers(source)
     heads = _read_heads(numbers)
@@ -71,16 +72,18 @@ def _read_tables(numbers: Numbers, count_at: Array, scope_start: Array, slot_lab
     indices, potentials = numbers.whole_at(index_at, "an entry's index", 0, 2**53), numbers.values[index_at + 1]
     for entry in np.flatnonzero(indices >= sizes[factor])[:1]:
         raise numbers.error(f"factor {factor[entry]} has no entry {indices[entry]}", index_at[entry])
-    for entry in np.flatnonzero((potentials < 0) | (potentials == math.inf))[:1]:
-        cause = f"factor {factor[entry]} holds {potentials[entry]:g}, which is no potential"
-        raise numbers.error(cause, index_at[entry])
+    if (bad := first_bad_potential(potentials)) is not None:
+        raise numbers.error(f"factor {factor[bad]} holds {potentials[bad]:g}, which is no potential", index_at[bad])
     places, arity = np.zeros_like(indices), np.diff(scope_start)[factor]
     for axis in range(arity.max(initial=0)):  # so that the last node changes fastest
         has = np.flatnonzero(arity > axis)
         size = slot_labels[scope_start[factor[has]] + axis]
         indices[has], label = np.divmod(indices[has], size)
         places[has] = places[has] * size + label
+    places += table_start[factor]
     costs = np.full(table_start[-1], math.inf)
-    with np.errstate(divide="ignore"):
-        costs[table_start[factor] + places] = 0.0 - np.log(potentials)
+    costs[places] = listed = as_costs(potentials)
+    for entry in np.flatnonzero(costs[places] != listed)[:1]:
+        cause = f"factor {factor[entry]} gives entry {numbers.values[index_at[entry]]:.0f} two values"
+        raise numbers.error(cause, index_at[entry])
     return table_start, costs

@@ -2,39 +2,59 @@
 
 import errno
 import os
+import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from mrfsolve.errors import InputError
 
+STANDARD_OUTPUT = 1
+
 
 @contextmanager
 def whole_file(path: str) -> Iterator[BinaryIO]:
     """A stream whose bytes take the path's place only once they are all written. With none, the path is left alone.
 
-    Devices and pipes are written directly.
+    Open streams, devices and pipes are written directly.
     """
-    is_device = os.path.exists(path) and not os.path.isfile(path)
-    target = os.path.realpath(path)
-    folder, name = os.path.split(target)
-    draft = path if is_device else os.path.join(folder, f".{name[:50]}.{os.getpid()}.part")
+    descriptor = descriptor_of(path)
     try:
-        with open(draft, "wb") as stream:
-            yield stream
-        if not is_device and os.path.getsize(draft):
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            os.replace(draft, target)
+        if descriptor == STANDARD_OUTPUT:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
+                yield stream
+        else:
+            yield from _through_draft(os.path.realpath(path))
     except BrokenPipeError:
         raise
     except OSError as error:
         raise cannot_write(path, error) from None
+
+
+def _through_draft(target: str) -> Iterator[BinaryIO]:
+    folder, name = os.path.split(target)
+    draft = os.path.join(folder, f".{name[:50]}.{os.getpid()}.part")
+    try:
+        with open(draft, "wb") as stream:
+            yield stream
+        if os.path.getsize(draft):
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            os.replace(draft, target)
     finally:
-        if not is_device:
-            with suppress(OSError):
-                os.remove(draft)
+        with suppress(OSError):
+            os.remove(draft)
+
+
+def descriptor_of(path: str) -> int | None:
+    """The open stream that a path stands for. It may lead to a file that the shell is adding to."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", path)
+    return int(numbered[1]) if numbered else {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(path)
 
 
 def save(path: str, data: bytes) -> None:
@@ -44,6 +64,8 @@ def save(path: str, data: bytes) -> None:
 
 def check_writable(path: str) -> None:
     """So that a mistyped path is found before the work, not after it."""
+    if descriptor_of(path) is not None:
+        return
     folder = os.path.dirname(os.path.realpath(path))
     if os.path.isdir(path) or not os.path.isdir(folder):
         code = errno.EISDIR if os.path.isdir(path) else errno.ENOENT

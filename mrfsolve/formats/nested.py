@@ -1,6 +1,7 @@
-"""YAML and JSON text as nested dicts and lists. YAML scalars all stay text, so `no` and `1e-3` keep their meaning."""
+"""YAML and JSON text as nested dicts and lists. Numbers and words stay text, so `no` and `1e-3` keep their meaning."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,11 +20,16 @@ class Fields(dict[str, Any]):
 
 
 class Items(list[Any]):
-    """A YAML sequence. `uneven_commas` marks one typed like [1,5, 2,5], whose commas may be decimal."""
+    """A YAML sequence that remembers its line."""
 
-    __slots__ = ("line", "uneven_commas")
+    __slots__ = ("line",)
     line: int
-    uneven_commas: bool
+
+
+def lists_with_uneven_commas(source: Source) -> set[tuple[str, ...]]:
+    """The words of each list that is typed like [1,5, 2,5], whose commas may be decimal."""
+    uneven = r"\[(?=[^][]*?,\s+[^]\s])(?=[^][]*?(?<![\d.])\d++,\d++(?!\.))([^][]*+)\]"
+    return {tuple(re.findall(r"[^\s,\"']+", body)) for body in re.findall(uneven, re.sub(r"\s#.*", "", source.text()))}
 
 
 def parse_json(source: Source) -> Any:
@@ -36,7 +42,7 @@ def parse_json(source: Source) -> Any:
         return fields
 
     try:
-        return json.loads(source.text(), object_pairs_hook=unique, parse_int=str)
+        return json.loads(source.text(), object_pairs_hook=unique, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         raise source.error(error.msg.lower(), f"line {error.lineno}") from None
     except RecursionError:
@@ -110,17 +116,13 @@ class _Composer:
     def _items(self, depth: int) -> Items:
         items = Items()
         scalar, end = self._yaml.ScalarEvent, self._yaml.SequenceEndEvent
-        previous_end, tight = -2, 0
         for event in self._events:
             if type(event) is scalar and not event.anchor:
                 items.append(event.value)
-                tight += event.start_mark.index == previous_end + 1 and event.value.isdigit()
-                previous_end = -2 if "." in event.value else event.end_mark.index
             elif type(event) is end:
                 break
             else:
                 items.append(self._value(event, depth + 1))
-        items.uneven_commas = 0 < tight < len(items) - 1
         return items
 
     def _fields(self, depth: int) -> Fields:

@@ -31,7 +31,7 @@ class Spring(NamedTuple):
         return np.minimum(rows[:, None] + columns, self.cap)
 
 
-def planar_message(source: Array, spring: Spring) -> Array:
+def spring_message(source: Array, spring: Spring) -> Array:
     """For each position of the second node, the least over the first's of the source plus the spring."""
     message = source
     for axis in (1, 0):

@@ -1,0 +1,39 @@
+"""Checks on the paths to be written, made before any work."""
+
+import os
+from collections.abc import Iterable
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.reading import read
+from mrfsolve.formats.table import READABLE, format_of, is_companion, is_result
+from mrfsolve.formats.whole_files import check_writable, descriptor_of
+
+
+def refuse_to_overwrite(inputs: Iterable[str], outputs: Iterable[str | None]) -> None:
+    """Each output can be written, and is neither an input nor another output."""
+    written = set()
+    for path in filter(None, outputs):
+        check_writable(path)
+        if os.path.realpath(path) in written and path != os.devnull and descriptor_of(path) is None:
+            raise InputError(f"{path}: it is named as two different outputs")
+        written.add(os.path.realpath(path))
+    for path in inputs if written else ():
+        if os.path.isfile(path) and os.path.realpath(path) in written:
+            raise InputError(f"{path}: it is an input, so it will not be written over")
+
+
+def refuse_to_replace_models(outputs: Iterable[str | None], input_format: str | None) -> None:
+    """A forgotten name after --output would make the first model take its place."""
+    for path in filter(None, outputs):
+        if descriptor_of(path) is not None or not os.path.isfile(path) or not os.path.getsize(path) or is_result(path):
+            continue
+        if format_of(path) in READABLE or is_companion(path) or _reads_as_model(path, input_format):
+            raise InputError(f"{path}: it seems to hold a model or its evidence, so no result will be written over it")
+
+
+def _reads_as_model(path: str, input_format: str | None) -> bool:
+    try:
+        read(path, False, input_format)
+    except InputError:
+        return False
+    return True

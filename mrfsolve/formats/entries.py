@@ -1,0 +1,42 @@
+"""A table's entries: from words to numbers, and from potentials to costs."""
+
+import math
+import re
+
+import numpy as np
+
+from mrfsolve.errors import InputError
+from mrfsolve.formats.source import Source
+from mrfsolve.kernels import Array
+
+BEYOND_RANGE = "is beyond the range of a float64; such potentials can be given as logs in an .LG file"
+
+
+def number_from(word: str) -> float:
+    """Rounding to 0 or to infinity would forbid a labelling, so it is refused."""
+    try:
+        value = float(word.lower().replace(".inf", "inf"))
+    except ValueError:
+        hint = "; write decimals with a point, and lists in [ ]" if "," in word else ""
+        raise InputError(f"{word[:30]!r} is not a number{hint}") from None
+    if value in (0, math.inf, -math.inf) and re.match("[^eE]*[1-9]", word):
+        raise InputError(f"{word[:30]} {BEYOND_RANGE}")
+    return value
+
+
+def may_leave_range(source: Source) -> bool:
+    """If not, `float` reads each of its numbers as `number_from` does, and faster."""
+    outline = source.data.translate(bytes.maketrans(b"123456789.E", b"0000000000e"), b"+-_")
+    return b"0e000" in outline or b"0" * 200 in outline
+
+
+def first_bad_potential(potentials: Array) -> int | None:
+    if potentials.min(initial=0) >= 0 and potentials.max(initial=0) < math.inf:
+        return None
+    return int(((potentials >= 0) & (potentials < math.inf)).argmin())
+
+
+def as_costs(potentials: Array) -> Array:
+    """In place. A potential of 0 forbids, and one of 1 costs +0."""
+    with np.errstate(divide="ignore"):
+        return np.subtract(0.0, np.log(potentials, out=potentials), out=potentials)
