@@ -5,6 +5,7 @@ import gzip
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 from harness import CORPUS, best_of, geometric_mean, once, run_sections, show, unpacked
@@ -51,15 +52,13 @@ def _agrum(name):
 def networks():
     """All marginals of the BIF networks, reading apart, on two threads and within 4 GB."""
     show("", "pyAgrum s", "ours s", "ratio", "difference")
+    mrfsolve.marginals(mrfsolve.read(CORPUS / "bif" / "pigs.bif.gz"))  # loads numba, which small models go without
     ratios = []
     for path in sorted((CORPUS / "bif").iterdir()):
         name = path.name.partition(".")[0]
-
-        def ours(path=path):
-            model = mrfsolve.read(path)  # afresh, so that no ordering is reused
-            return once(lambda: mrfsolve.marginals(model, threads=2, memory_limit="4GB"))
-
-        taken, found = min((ours() for _ in range(6)), key=lambda run: run[0])
+        copies = [mrfsolve.read(path) for _ in range(6)]  # so that no ordering is reused
+        runs = (once(partial(mrfsolve.marginals, copies.pop(), threads=2, memory_limit="4GB")) for _ in range(6))
+        taken, found = min(runs, key=lambda run: run[0])
         assert found.exact
         peer = (
             None if name == "link" else subprocess.run([sys.executable, __file__, "--peer", name], capture_output=True)

@@ -82,6 +82,7 @@ def test_interpreted_and_compiled_kernels_agree(interpreted, solver, case):
 @example(case=random_case(835, "binary", "huge", 0.0, False))
 @example(case=random_case(1237, "formulas", "close", 0.0, False))
 @example(case=random_case(0, "binary", "huge", 0.15, False))
+@example(case=random_case(1, "convex", "huge", 0.0, False))
 def test_exact_mode_closes_every_interval(compiled, monkeypatch, solver, allowance, case):
     monkeypatch.setattr(narrow, "_allowed_work", lambda *_: 1)  # or elimination would do it all
     monkeypatch.setattr(closing, "FIRST_ALLOWANCE", allowance)

@@ -115,7 +115,7 @@ class _Closer:
             self._raise(place, self._solve(keep, self._monitor.labelling, allowance).bound)
 
     def _solve(self, keep: Array, start: Array | None, allowance: float, into: Monitor | None = None) -> Monitor:
-        own = Monitor(self._monitor.model, self._monitor.run, min_marginals=False)
+        own = self._monitor.on_the_side()
         with in_parts(own, [part := restrict(own.model, keep)], keeps_every_labelling=False) as (inner,):
             if start is not None:
                 inner.offer(part.project(start))

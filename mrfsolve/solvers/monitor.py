@@ -114,6 +114,12 @@ class Monitor:
             kept.lower_ends, kept.upper_ends = [lambda _: ends[0]], [lambda _: ends[1]]
         return kept
 
+    def on_the_side(self) -> "Monitor":
+        """A blank monitor for the same model. It reports to none, but its proofs are as strict as this one's."""
+        blank = Monitor(self.model, self.run, min_marginals=False)
+        blank._precision = self._precision / 2
+        return blank
+
     def tolerance(self, energy: Array | float) -> Array:
         """How far a bound may lie below this energy, beyond its rounding error, and still prove it."""
         share = np.minimum(PROOF_TOLERANCE * np.abs(energy - self.scale.survey.floor), self._precision)
