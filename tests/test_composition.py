@@ -67,3 +67,9 @@ def test_a_session_ranks_and_closes_as_solve_does():
     found, expected = (each(best=3, min_marginals="exact") for each in (Session(model).solve, partial(solve, model)))
     assert [energy for energy, _ in found.best] == [energy for energy, _ in expected.best]
     assert found.min_marginals.exact
+
+
+def test_marginals_of_a_dense_model_do_not_wait_for_mini_buckets():
+    found = marginals(cliques(1, 400), time_limit=20)
+    assert (found.status, found.stopped_by) == ("approximate", None)
+    assert found.log_z_lower <= found.log_z <= found.log_z_upper

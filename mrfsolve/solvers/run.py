@@ -43,6 +43,7 @@ class Run:
         self.counted_out = False  # some loop ended at `options.iterations`
         self.stopped_by: str | None = None
         self.ranked: list[Any] = []  # the lowest labellings, if several were asked for
+        self.on_estimate: Callable[[Any], None] = lambda _: None  # of marginals, in case no better one comes in time
         self.trace: list[Progress] = []
         self.lock = threading.RLock()
         self.kept_for_min_marginals: list[list[Any]] = []

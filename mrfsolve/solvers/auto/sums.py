@@ -79,6 +79,7 @@ def _without_barren(model: Model, run: Run, allowed: float) -> Estimate | None:
 def _approximately(model: Model, run: Run, ordering: Ordering) -> Estimate:
     why = "no exact sum fits the time and memory"
     guess = loopy.marginals(model, run, most=100)
+    run.on_estimate(_by_messages(model, run, guess, why))
     buckets = weighted_mini_buckets(model, run, ordering) if model.node_count <= MOST_SAMPLED_NODES else None
     if buckets is None:
         return _by_messages(model, run, guess, why)

@@ -24,12 +24,15 @@ def _keep(plans: dict[Hashable, object], key: Hashable, plan: object) -> None:
     plans[key] = plan
 
 
-def planned_ordering(run: Run, graph: FactorGraph, purpose: Hashable, find: Callable[[], Ordering]) -> Ordering:
+def planned_ordering(
+    run: Run, graph: FactorGraph, purpose: Hashable, find: Callable[[], Ordering], reserve: float = 0.0
+) -> Ordering:
+    """An order is not kept if the time, less `reserve`, ran out while it was sought."""
     key = purpose, run.options.seed, _digest(graph.labels, graph.scope_start, graph.scope)
     ordering = run.plans.get(key)
     if not isinstance(ordering, Ordering):
         ordering = find()
-        if not run.is_over():
+        if not run.is_over() and run.seconds_left > reserve:
             _keep(run.plans, key, ordering)
     return ordering
 

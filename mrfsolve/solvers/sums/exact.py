@@ -19,19 +19,25 @@ from mrfsolve.solvers.sums.sampling import draw
 
 LARGEST_CLIQUE = 2.0**200  # any order of a model worth trying is finished, for the mini-buckets
 WITHIN_REACH = 2.0**48  # of work; beyond it, no better order will help
+LEFT_AFTER_ORDERING = 0.5  # of the time, so that an approximation can still be made
 WORK_PER_SUMMED_ENTRY = 5  # nanoseconds, for both passes
 CONDITIONED_BYTES = 2**31  # a larger tree is conditioned even if it fits, since fresh memory is slow too
 
 
 def ordering_for_sums(model: Model, run: Run, stages: Array | None = None) -> Ordering:
+    reserve = min(LEFT_AFTER_ORDERING * run.seconds_left, 1e9)
+
+    def should_stop() -> bool:
+        return run.is_over() or run.seconds_left <= reserve
+
     def find() -> Ordering:
-        orderings = Orderings(model.flat, run.is_over, run.options.seed, LARGEST_CLIQUE, stages, WORK_PER_SUMMED_ENTRY)
+        orderings = Orderings(model.flat, should_stop, run.options.seed, LARGEST_CLIQUE, stages, WORK_PER_SUMMED_ENTRY)
         first = orderings.best
         few_more = 4 * (WORK_PER_STEP * first.steps + OVERHEAD)
         best = orderings.best_within(few_more)
         return orderings.best_within(4e9) if best.left_over == 0 and best.work < WITHIN_REACH else best
 
-    return find() if stages is not None else planned_ordering(run, model.flat, "sums", find)
+    return find() if stages is not None else planned_ordering(run, model.flat, "sums", find, reserve)
 
 
 def by_junction_tree(model: Model, run: Run, ordering: Ordering) -> Estimate:

@@ -8,6 +8,7 @@ import numpy as np
 from mrfsolve.kernels import Array
 from mrfsolve.kernels.arithmetic import random_state
 from mrfsolve.kernels.threads import side_by_side
+from mrfsolve.model.indexing import reduce_rows
 from mrfsolve.model.model import Model
 from mrfsolve.solvers.elimination.buckets import memory_of
 from mrfsolve.solvers.elimination.mini_buckets import MiniBuckets, partition
@@ -17,6 +18,7 @@ from mrfsolve.solvers.sums.sampling import draw
 
 TABLE_SHARE = 0.35  # of the time left
 ENTRIES_PER_SECOND = 1.5e8
+SECONDS_PER_RIVAL = 2e-6  # to plan a table, for each other table that may share its bucket
 UNLIMITED_SECONDS = 60.0  # what the tables are sized for without a time limit
 ENOUGH_SAMPLES = 1e6  # effective ones: the marginals are then good to about 1e-3
 
@@ -26,7 +28,11 @@ def weighted_mini_buckets(
 ) -> MiniBuckets | None:
     """The largest that time and memory allow, after their inward pass. Their total is at most -log Z."""
     graph, order = model.flat, np.argsort(ordering.position)
-    allowed = TABLE_SHARE * ENTRIES_PER_SECOND * min(run.seconds_left, UNLIMITED_SECONDS) / graph.labels.mean()
+    seconds = TABLE_SHARE * min(run.seconds_left, UNLIMITED_SECONDS)
+    rivals = reduce_rows(np.minimum, np.diff(graph.slot_start)[graph.scope], graph.scope_start)
+    if SECONDS_PER_RIVAL * rivals.sum() > seconds:
+        return None
+    allowed = seconds * ENTRIES_PER_SECOND / graph.labels.mean()
     size, split = 16.0, None
     while not run.is_over():
         larger = partition(graph, order, size)

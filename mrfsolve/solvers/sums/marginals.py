@@ -113,17 +113,22 @@ def marginals(
             left = 0.0
             if part and part.model.constant < math.inf:  # it would swamp the sums, if evidence made it huge
                 left, part = part.model.constant, replace(part, model=replace(part.model, constant=0.0))
-            found = _run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE
-            found = _less(_less(found, left, share=1e-12), offset, share=4e-16)
-            answers.append(_Answer(_for_whole(found, part, whole), partial(_factors, found, part, whole, run)))
-            if samples and found.marginals is not None:
-                answers.append(answers[-1]._replace(samples=_samples(whole, part, run, samples)))
+
+            def keep(found: Estimate) -> None:
+                found = _less(_less(found, left, share=1e-12), offset, share=4e-16)
+                answers[0] = _Answer(_for_whole(found, part, whole), partial(_factors, found, part, whole, run))
+
+            run.on_estimate = keep
+            keep(_run_solver(part.model if part else whole, run, module) if is_possible else IMPOSSIBLE)
+            if samples and answers[0].found.marginals is not None:
+                answers[0] = answers[0]._replace(samples=_samples(whole, part, run, samples))
         except SolverDeclined as declined:
             raise SolverDeclined(f"{solver} does not apply: {declined}") from None
 
     with sized_for(PASSES_OF_A_SOLVE * model.size):
         ends_in_time(run, work, model.size)
-    result = Marginals(model, run, *answers[-1])
+    run.on_estimate = lambda _: None  # it refers back to the run
+    result = Marginals(model, run, *answers[0])
     if run.stopped_by == "interrupt":
         raise Interrupted(result)
     return result
