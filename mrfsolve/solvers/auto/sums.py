@@ -72,7 +72,8 @@ def _without_barren(model: Model, run: Run, allowed: float) -> Estimate | None:
         if found.marginals is None:
             return found if found.exact else None
         np.maximum(combined, exact.lifted(part, found.marginals, model), out=combined)
-    run.solver, run.reason = "junction-tree", f"without barren nodes, it falls into {len(plans)} narrower sums"
+    if found:
+        run.solver, run.reason = "junction-tree", f"without barren nodes, it falls into {len(plans)} narrower sums"
     return found and replace(found, marginals=combined)
 
 
