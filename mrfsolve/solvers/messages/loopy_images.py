@@ -10,6 +10,7 @@ from mrfsolve.kernels.semirings import Semiring
 from mrfsolve.model.regularity import has_one_term
 from mrfsolve.model.terms import POTTS
 from mrfsolve.solvers.messages.pairwise_trws import PairwiseTrws
+from mrfsolve.solvers.messages.wavefront import LOOK_AHEAD
 from mrfsolve.solvers.messages.wavefront_rules import Propagating
 from mrfsolve.solvers.monitor import Monitor
 
@@ -42,9 +43,10 @@ class WavefrontPropagation(PairwiseTrws):
         self._changes: list[Array] = []
         self.resolution = 200 * float(np.finfo(messages.dtype).eps)
 
-    def rule(self, cap: float, dtype: Any) -> Propagating:  # type: ignore[override]
+    def rule(self, cap: float, dtype: Any, forwards: bool) -> Propagating:  # type: ignore[override]
         self._changes.append(aligned_zeros(2 * LANES, dtype))
-        return Propagating(cap, self._semiring, float(self.monitor.options.damping), self._replaced, self._changes[-1])
+        damping, ahead = float(self.monitor.options.damping), LOOK_AHEAD if forwards else -LOOK_AHEAD
+        return Propagating(cap, self._semiring, damping, self._replaced, ahead, self._changes[-1])
 
     def update(self, iteration: int, wants_labelling: bool) -> float:
         """Update every message, and return the largest change."""

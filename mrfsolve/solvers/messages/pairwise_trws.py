@@ -96,7 +96,7 @@ class PairwiseTrws:
         dual.collect_from_earlier(self._cap)
         return dual.graph.scope_start, dual.graph.scope, dual.moved
 
-    def rule(self, cap: float, dtype: Any) -> Reweighting:
+    def rule(self, cap: float, dtype: Any, forwards: bool) -> Reweighting:
         """For one thread of one pass."""
         return Reweighting(cap)
 
@@ -137,7 +137,7 @@ class PairwiseTrws:
         progress[[0, -COUNTER_SPACING]] = FAR_AHEAD
         sweep = Pass(forwards, None, labelling, beliefs, audit, core, strips, progress)
         jobs = [
-            partial(sweep_strip, self.field, sweep._replace(rule=self.rule(cap, desk.belief.dtype)), desk)
+            partial(sweep_strip, self.field, sweep._replace(rule=self.rule(cap, desk.belief.dtype, forwards)), desk)
             for desk in desks[:: 1 if forwards else -1]
         ]
         stride = max(1, int(self._rows * 8 * SLICE * len(desks) / self.work))

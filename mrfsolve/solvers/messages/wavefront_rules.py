@@ -16,6 +16,7 @@ from mrfsolve.kernels.machine import (
     lesser,
     load,
     load_some,
+    prefetch,
     splat,
     store,
     store_some,
@@ -34,6 +35,7 @@ class Propagating(NamedTuple):
     semiring: Any  # sums are for Potts terms only
     damping: float
     replaced: Array  # beside the messages: the one that each replaced, which pointed the other way
+    ahead: int  # how far off, in the pass's direction, to ask for its entries
     changes: Array  # (LANES,) this thread's: minus the largest change in a message
 
 
@@ -64,6 +66,7 @@ def _blend(rule: Propagating, term: Term, weight: float, pad: Pad, low: Lanes, m
     zeros, changes = splat(pad.target, 0.0), load(rule.changes, 0)
     for block in range(0, term.padded, LANES):
         count = term.rows - block
+        prefetch(rule.replaced, place + block + rule.ahead)
         fresh = lesser(load_some(pad.target, block, count, offset) - offset, splat(pad.target, rule.cap))
         back = load_some(rule.replaced, place + block, count, zeros) - fresh
         store_some(rule.replaced, place + block, count, load_some(messages, place + block, count, zeros))
