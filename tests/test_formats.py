@@ -90,7 +90,7 @@ def test_numbers_parse_as_python_does(compiled):
         ("a.uai", TWO_BY_THREE.replace("\n6\n", "\n5\n"), "line 6: table 0 claims 5 entries, but its scope has 6"),
         ("a.uai", TWO_BY_THREE + "7", "line 9: 1 more number after the last table"),
         ("a.uai", "MARKOV 2000000000 2 2", "the file ends before"),
-        ("a.uai.gz", gzip.compress(TWO_BY_THREE.encode())[:-9], "damaged or cut short"),
+        ("a.uai.gz", gzip.compress(TWO_BY_THREE.encode(), mtime=0)[:-9], "damaged or cut short"),
         ("a.yaml", "nodes: {a: [1, 2]}\nedgs: []", "line 2: unknown key 'edgs'; did you mean 'edges'?"),
         ("a.yaml", "nodes:\n  a: [1, 2]\n  a: [3, 4]", "line 3: the key 'a' is repeated from line 2"),
         ("a.yaml", "nodes:\n  a: [1,5, 2,5]", "line 2, node a: its commas may be decimal"),

@@ -21,6 +21,8 @@ BIF = "variable a { type discrete [ 2 ] { x, y }; } probability ( a ) { %s }"
         ("a.json", '{"nodes": {"a": [1e999, 1]}}', "1e999 is beyond the range"),
         ("a.bif", BIF % "table 1e-400, 1e-401;", "1e-400 is beyond the range"),
         ("a.yaml", "nodes: {a: [1,5e-3, 2,5e-3]}", "commas may be decimal"),
+        ("a.yaml", "nodes: {a: [1,5 ,2,5]}", "commas may be decimal"),
+        ("a.yaml", "nodes: {a: [1,5,\n  2,5]}", "commas may be decimal"),
         ("a.json", '{"nodes": {"a": [1,5, 2,5]}}', "commas may be decimal"),
         ("a.bif", BIF % "table .1, .9; table .9, .1;", "a second time"),
         ("a.fg", "1\n1\n0\n2\n2\n1 3\n1 4", "line 6.*entry 1 two values"),
@@ -32,10 +34,36 @@ def test_what_would_be_misread_is_refused(tmp_path, name, text, message):
         read(tmp_path / name)
 
 
-@pytest.mark.parametrize("costs", ["0,1e-300,0e999", "0, 1e-300, 0.0", "0,1.0e-300, 0", "0,1e-300,0,\n"])
+@pytest.mark.parametrize("costs", ["0,1e-300,0e999", "0, 1e-300, 0.0", "0,1.0e-300, 0", "0,1e-300,1e-400,\n"])
 def test_lists_that_only_look_doubtful_are_read(tmp_path, costs):
     (tmp_path / "a.yaml").write_text(f"nodes:\n  a: [{costs}]  # not [1,5, 2,5]")
     assert read(tmp_path / "a.yaml").unary.tolist() == [0, 1e-300, 0]
+
+
+@pytest.mark.parametrize("text", ["# not [1,5, 2,5]\nnodes: {a: [1, 5, 2, 5]}", '{"nodes":{"a":[1,5,2,\n5]}}'])
+def test_comments_and_wrapped_lists_hold_no_decimal_commas(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    assert read(tmp_path / "a").unary.tolist() == [1, 5, 2, 5]
+
+
+def test_evidence_given_as_a_model_is_an_error_and_a_model_named_map_is_not(problems, tmp_path):
+    (tmp_path / "seen.evid").write_text("1 0 0")
+    (tmp_path / "a.wcsp").write_text("MAP 2 2 1 10\n2 2\n2 0 1 0 1\n0 0 3\n")
+    rows = rows_of("solve", problems / "chain.uai", tmp_path / "seen.evid", tmp_path / "a.wcsp")
+    assert [row["status"] for row in rows] == ["optimal", "error", "optimal"] and "--evidence" in rows[1]["reason"]
+
+
+def test_a_folder_of_models_without_suffixes_may_hold_its_own_results(problems, tmp_path):
+    shutil.copy(problems / "hidden-markov.uai", tmp_path / "one")
+    shutil.copy(problems / "hidden-markov.uai.evid", tmp_path / "one.evid")
+    for _ in range(2):
+        done = run("solve", tmp_path, "--input-format", "uai", "-o", tmp_path, "--resume")
+        assert done.exit_code == 0 and done.stdout.count("one.evid") == 1
+
+
+def test_outputs_do_not_share_a_stream(problems):
+    for options in (["--certificate", "-"], ["-o", "-", "--trace", "/dev/stdout"]):
+        assert "two different outputs" in run("solve", problems / "chain.uai", *options).stderr
 
 
 def test_formulas_between_unequal_nodes_share_a_table(tmp_path):

@@ -11,12 +11,13 @@ from mrfsolve.formats.whole_files import check_writable, descriptor_of
 
 def refuse_to_overwrite(inputs: Iterable[str], outputs: Iterable[str | None]) -> None:
     """Each output can be written, and is neither an input nor another output."""
-    written = set()
+    written: set[object] = set()
     for path in filter(None, outputs):
         check_writable(path)
-        if os.path.realpath(path) in written and path != os.devnull and descriptor_of(path) is None:
+        place = descriptor_of(path) or os.path.realpath(path)
+        if place in written and path != os.devnull:
             raise InputError(f"{path}: it is named as two different outputs")
-        written.add(os.path.realpath(path))
+        written |= {place, os.path.realpath(path)}
     for path in inputs if written else ():
         if os.path.isfile(path) and os.path.realpath(path) in written:
             raise InputError(f"{path}: it is an input, so it will not be written over")
@@ -28,7 +29,7 @@ def refuse_to_replace_models(outputs: Iterable[str | None], input_format: str | 
         if descriptor_of(path) is not None or not os.path.isfile(path) or not os.path.getsize(path) or is_result(path):
             continue
         if format_of(path) in READABLE or is_companion(path) or _reads_as_model(path, input_format):
-            raise InputError(f"{path}: it seems to hold a model or its evidence, so no result will be written over it")
+            raise InputError(f"{path}: it seems to hold a model or its evidence; to write a result there, remove it")
 
 
 def _reads_as_model(path: str, input_format: str | None) -> bool:

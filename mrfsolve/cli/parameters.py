@@ -39,7 +39,7 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tup
 
 
 def _format(context: click.Context, _: click.Parameter, given: str | None) -> str:
-    output = str(context.params.get("output")).lower()
+    output = "" if context.params.get("per_label") else str(context.params.get("output")).lower()
     return given or next((name for name in ("json", "csv") if output.endswith(f".{name}")), "table")
 
 
@@ -70,7 +70,7 @@ memory = click.option(
 )
 
 
-per_label = click.option("--per-label", is_flag=True, help="CSV with a row for each node and label.")
+per_label = click.option("--per-label", is_flag=True, is_eager=True, help="CSV with a row for each node and label.")
 
 
 def limits(default_seconds: float) -> Callable[[Command], Command]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 import click
@@ -11,8 +12,18 @@ from mrfsolve.errors import InputError
 from mrfsolve.formats.labellings import split_pair
 from mrfsolve.formats.reading import read_from
 from mrfsolve.formats.source import DISK, Files
-from mrfsolve.formats.table import FORMATS, READABLE, evidence_beside, format_of, is_companion, is_result
+from mrfsolve.formats.table import (
+    FORMATS,
+    READABLE,
+    evidence_beside,
+    format_of,
+    is_companion,
+    is_result,
+    without_packing,
+)
 from mrfsolve.model.model import Model
+
+RECORDS = ".mrfsolve"  # in an output folder, with a file of the same name for each result
 
 
 @dataclass(frozen=True)
@@ -61,23 +72,32 @@ def _distinct_pairs(typed: Sequence[str]) -> dict[str, str]:
 
 
 def problems_from(paths: Sequence[str], options: dict[str, Any]) -> list[Problem]:
-    """A shell's * also gives evidence, queries and results, which are passed over as they are in a folder."""
     problems = []
-    for path in [path for path in paths if _may_be_model(path)] or paths:
-        found = models_in(path, options["input_format"]) if os.path.isdir(path) else [path]
-        problems += [problem_from(each, options) for each in found]
-        if not found:
-            problems.append(Problem(path, path, fault="the folder holds no model files"))
+    for path in _without_extras(paths, options) or paths:
+        if os.path.isdir(path):
+            found = [problem_from(each, options) for each in models_in(path, options["input_format"])]
+            problems += found or [Problem(path, path, fault="the folder holds no model files")]
+        elif is_companion(path):
+            problems.append(Problem(path, path, fault="it is no model; give it after --evidence or --query"))
+        else:
+            problems.append(problem_from(path, options))
     return problems
 
 
-def _may_be_model(path: str) -> bool:
-    return not (os.path.isfile(path) and (is_companion(path) or is_result(path)))
+def _without_extras(paths: Sequence[str], options: dict[str, Any]) -> list[str]:
+    """A shell's * also gives results, and the evidence and queries that go with the models."""
+    expected = {options["evidence"], options.get("query")}
+    if any(map(is_companion, paths)):
+        for model in filterfalse(is_companion, paths):
+            plain = without_packing(model)
+            expected |= {evidence_beside(model), f"{plain}.query", f"{os.path.splitext(plain)[0]}.query"}
+    return [path for path in paths if not (path in expected if is_companion(path) else is_result(path))]
 
 
 def models_in(folder: str, input_format: str | None = None) -> list[str]:
-    paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
-    files = [path for path in paths if not os.path.isdir(path) and _may_be_model(path)]
+    names = [name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    paths = (os.path.join(folder, name) for name in names if not os.path.exists(os.path.join(folder, RECORDS, name)))
+    files = [path for path in paths if not (os.path.isdir(path) or is_companion(path) or is_result(path))]
     return [path for path in files if format_of(path) in READABLE] or (files if input_format else [])
 
 

@@ -171,9 +171,9 @@ class _Reader:
 
     def _costs(self, nested: Any) -> Array:
         try:
-            table = np.array(_nested_numbers(nested) if self._is_careful else nested, np.float64)
+            table = np.array(_nested_numbers(nested, self._potentials) if self._is_careful else nested, np.float64)
         except (ValueError, TypeError):
-            numbers = _nested_numbers(nested)
+            numbers = _nested_numbers(nested, self._potentials)
             try:
                 table = np.array(numbers, np.float64)
             except ValueError:
@@ -189,14 +189,16 @@ def _line_of(fields: Any, key: str) -> int | None:
     return getattr(fields, "lines", {}).get(key)
 
 
-def _number(given: Any) -> float:
+def _number(given: Any, is_potential: bool = False) -> float:
     if not isinstance(given, str | float | bool):
         raise InputError("expected a number")
-    return number_from(given) if isinstance(given, str) else float(given)
+    return number_from(given, is_potential) if isinstance(given, str) else float(given)
 
 
-def _nested_numbers(nested: Any) -> Any:
-    return [_nested_numbers(item) for item in nested] if isinstance(nested, list) else _number(nested)
+def _nested_numbers(nested: Any, are_potentials: bool) -> Any:
+    if isinstance(nested, list):
+        return [_nested_numbers(item, are_potentials) for item in nested]
+    return _number(nested, are_potentials)
 
 
 def _names(given: Any) -> list[str]:

@@ -12,15 +12,15 @@ from mrfsolve.kernels import Array
 BEYOND_RANGE = "is beyond the range of a float64; such potentials can be given as logs in an .LG file"
 
 
-def number_from(word: str) -> float:
-    """Rounding to 0 or to infinity would forbid a labelling, so it is refused."""
+def number_from(word: str, is_potential: bool = True) -> float:
+    """Rounding to infinity, or a potential to 0, would forbid a labelling, so it is refused."""
     try:
         value = float(word.lower().replace(".inf", "inf"))
     except ValueError:
         hint = "; write decimals with a point, and lists in [ ]" if "," in word else ""
         raise InputError(f"{word[:30]!r} is not a number{hint}") from None
-    if value in (0, math.inf, -math.inf) and re.match("[^eE]*[1-9]", word):
-        raise InputError(f"{word[:30]} {BEYOND_RANGE}")
+    if (math.isinf(value) or (value == 0 and is_potential)) and re.match("[^eE]*[1-9]", word):
+        raise InputError(f"{word[:30]} {BEYOND_RANGE if is_potential else 'is beyond the range of a float64'}")
     return value
 
 

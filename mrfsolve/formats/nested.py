@@ -28,8 +28,14 @@ class Items(list[Any]):
 
 def lists_with_uneven_commas(source: Source) -> set[tuple[str, ...]]:
     """The words of each list that is typed like [1,5, 2,5], whose commas may be decimal."""
-    uneven = r"\[(?=[^][]*?,\s+[^]\s])(?=[^][]*?(?<![\d.])\d++,\d++(?!\.))([^][]*+)\]"
-    return {tuple(re.findall(r"[^\s,\"']+", body)) for body in re.findall(uneven, re.sub(r"\s#.*", "", source.text()))}
+    bodies = re.findall(r"\[(?=[^][]*?\s)(?=[^][]*?\d,\d)([^][]*+)\]", re.sub(r"(?<!\S)#.*", "", source.text()))
+    return {tuple(re.findall(r"[^\s,\"']+", body)) for body in bodies if _is_uneven(body.strip(", \t\r\n"))}
+
+
+def _is_uneven(body: str) -> bool:
+    is_wrapped = re.search(r"\d,\d+,\d", body)  # then a line break tells nothing
+    is_loose = re.search(r", +\S|\S +,|,\t" if is_wrapped else r",\s|\s,", body)
+    return bool(is_loose and re.search(r"(?<![\d.])\d++,\d++(?!\.)", body))
 
 
 def parse_json(source: Source) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 # How results in JSON, CSV and UAI, and certificates, begin. They may have a model's suffix.
-_RESULT = rb'(?s)\s*\{\s*"problem"|problem,(solver|node),|\s*(MPE|MAP|MMAP|MAR|PR)\s|PK.{28}mrfsolve_certificate'
+_RESULT = rb'(?s)\s*\{\s*"problem"|problem,(solver|node),|\s*(MPE|M?MAP|MAR|PR) *[\r\n]|PK.{28}mrfsolve_certificate'
 
 
 class Format(NamedTuple):

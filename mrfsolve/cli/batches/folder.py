@@ -8,13 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mrfsolve.cli.problems import Problem
+from mrfsolve.cli.problems import RECORDS, Problem
 from mrfsolve.cli.tasks.task import Job, Outcome, Task
 from mrfsolve.errors import InputError
 from mrfsolve.formats.whole_files import cannot_write, save
 from mrfsolve.version import __version__
-
-RECORDS = ".mrfsolve"
 
 
 class ResultFolder:
@@ -32,29 +30,34 @@ class ResultFolder:
         """Name every problem's file. Returns the jobs that are left to do, and the outcomes of the others."""
         left, finished = [], {}
         for number, problem in jobs:
+            if problem.fault:
+                left.append((number, problem))
+                continue
             source = "-" if problem.path == "-" else os.path.relpath(os.path.abspath(problem.path), self._path)
             name = self._name_for(source)
             problem, digest = self._fingerprinted(problem)
             self._claims[number] = name, {"source": source, "made_from": digest}
             record = self._record(name) if self._resume and digest else {}
             if record and record.get("made_from") == digest and record.get("result") == self._digest_of(name):
-                finished[number] = Outcome(record["status"], b"", tuple(record["figures"]))
+                figures, evidence = tuple(record["figures"]), record.get("evidence")
+                finished[number] = Outcome(record["status"], b"", figures, evidence_file=evidence)
             else:
                 left.append((number, problem))
         return left, finished
 
     def store(self, number: int, outcome: Outcome) -> None:
         """A failure leaves any earlier result alone. An interrupted run is not finished, and replaces none that is."""
+        if outcome.status == "error":
+            return
         name, record = self._claims[number]
         if outcome.interrupted and self._record(name).get("result") == self._digest_of(name):
             outcome.complaint = f"{self._path / name}: the finished result is kept, and not the interrupted one"
-            return
-        if outcome.status == "error":
             return
         data = self._task.header() + outcome.text
         save(str(self._path / name), data)
         if not outcome.interrupted and not outcome.complaint:
             record = record | {"result": _digest(data), "status": outcome.status, "figures": outcome.figures}
+            record["evidence"] = outcome.evidence_file
         save(str(self._path / RECORDS / name), json.dumps(record).encode())
 
     def _name_for(self, source: str) -> str:

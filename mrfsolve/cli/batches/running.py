@@ -56,7 +56,8 @@ def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outpu
         file, folder = None, ResultFolder(batch.output, task, batch.resume)
     inputs = (path for problem in problems for path in problem.inputs)
     outputs = [file, batch.trace, batch.plot, *other_outputs]
-    refuse_to_overwrite(inputs, outputs)
+    is_printed = file is None and any(other_outputs)  # they are binary, so cannot share standard output
+    refuse_to_overwrite(inputs, outputs + ["-"] * is_printed)
     refuse_to_replace_models(outputs, problems[0].input_format)
     with (
         whole_file(file) if file else nullcontext(sys.stdout.buffer) as stream,
@@ -69,6 +70,8 @@ def run_batch(task: Task, problems: Sequence[Problem], batch: Batch, other_outpu
         for path, data in outcome.files.items():
             save(path, data)
     _save_traces(batch, {name: outcome.traces for name, outcome in done if outcome.traces})
+    if file and 0 < len(done) < len(problems):
+        complain(f"interrupted: {file} holds {len(done)} of the {len(problems)} problems")
     if len(done) < len(problems) or any(outcome.interrupted for _, outcome in done):
         return exits.interrupted()
     return exits.status_of_batch({outcome.status for _, outcome in done})
@@ -130,7 +133,7 @@ class _Printer:
     def printed(self, name: str, outcome: Outcome) -> tuple[str, Outcome]:
         """Returns what is still needed afterwards."""
         style = self._line_style
-        text = self._task.line(name, outcome.status, outcome.figures, style) if style else outcome.text
+        text = self._task.line(name, outcome, style) if style else outcome.text
         with self._live.paused() if outcome.complaint or self._stream.isatty() else nullcontext():
             if outcome.complaint:
                 complain(outcome.complaint)

@@ -44,16 +44,16 @@ class SolveTask(Task):
         except SolverDeclined as declined:
             raise SolverDeclined(f"{problem.name}: {declined}") from None
         figures = result.energy, result.lower_bound, result.seconds + result.read_seconds
-        if self.style.is_lines:
-            text = self.line_for(problem, result.model, result.status, figures)
-        else:
-            text = self._render(problem.name, result)
-        traces, files = {result.requested_solver: _trace_of(result)}, self._files(problem.name, result)
-        return Outcome(result.status, text, figures, "", result.stopped_by == "interrupt", traces, files)
+        outcome = Outcome(result.status, b"", figures, evidence_file=result.model.evidence_file)
+        outcome.interrupted, outcome.files = result.stopped_by == "interrupt", self._files(problem.name, result)
+        outcome.traces[result.requested_solver] = _trace_of(result)
+        is_line = self.style.is_lines
+        outcome.text = self.line(problem.name, outcome, self.style) if is_line else self._render(problem.name, result)
+        return outcome
 
     def failure_text(self, problem: Problem, message: str) -> bytes:
         if self.style.format == "table":
-            return self.line(problem.name, "error", (), self.style)
+            return self.line(problem.name, Outcome("error", b""), self.style)
         return self._render_row(rows.failure_row(problem.name, "error", message, {"solver": None, **self.options}))
 
     def _solver_for(self, problem: Problem, watch: Watcher) -> Callable[[str], Result]:

@@ -49,15 +49,14 @@ class MarginalTask(Task):
         figures: tuple[float, ...] = ()
         if found.log_z is not None and found.log10_z is not None:
             figures = found.log_z, found.log10_z, found.seconds + found.read_seconds
-        if self.style.is_lines:
-            text = self.line_for(problem, model, found.status, figures)
-        else:
-            text = self._render(problem.name, found)
-        return Outcome(found.status, text, figures, interrupted=interrupted)
+        outcome = Outcome(found.status, b"", figures, interrupted=interrupted, evidence_file=model.evidence_file)
+        is_line = self.style.is_lines
+        outcome.text = self.line(problem.name, outcome, self.style) if is_line else self._render(problem.name, found)
+        return outcome
 
     def failure_text(self, problem: Problem, message: str) -> bytes:
         if self.style.is_lines:
-            return self.line(problem.name, "error", (), self.style)
+            return self.line(problem.name, Outcome("error", b""), self.style)
         row = {"problem": problem.name, **dict.fromkeys([*_FIELDS, "marginals"])}
         return self._render_row({**row, "status": "error", "reason": message, "version": __version__})
 

@@ -8,7 +8,6 @@ from mrfsolve.cli.problems import Problem
 from mrfsolve.cli.style import Style
 from mrfsolve.errors import MrfError
 from mrfsolve.formats.results import csv_lines
-from mrfsolve.model.model import Model
 from mrfsolve.solvers.run import Progress
 
 # Told what is being done, and each improvement that it brings.
@@ -24,6 +23,7 @@ class Outcome:
     interrupted: bool = False
     traces: dict[str, list[Progress]] = field(default_factory=dict)  # by solver
     files: dict[str, bytes] = field(default_factory=dict)  # to be saved, by path
+    evidence_file: str | None = None
 
 
 Job = tuple[int, Problem]  # with its number in the batch
@@ -72,14 +72,11 @@ class Task:
 
         return line_header(style, *self.FIGURES)
 
-    def line(self, problem: str, status: str, figures: tuple[float, ...], style: Style) -> bytes:
+    def line(self, problem: str, outcome: Outcome, style: Style) -> bytes:
         from mrfsolve.cli.rendering.lines import line
 
-        return line(problem, status, figures, style, is_bound=self.FIGURES[1] == "bound")
-
-    def line_for(self, problem: Problem, model: Model, status: str, figures: tuple[float, ...]) -> bytes:
-        name = f"{problem.name} (with {model.evidence_file})" if model.evidence_file else problem.name
-        return self.line(name, status, figures, self.style)
+        name = f"{problem} (with {outcome.evidence_file})" if outcome.evidence_file else problem
+        return line(name, outcome.status, outcome.figures, style, is_bound=self.FIGURES[1] == "bound")
 
     @property
     def suffix(self) -> str:
