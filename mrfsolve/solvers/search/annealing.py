@@ -8,7 +8,7 @@ import numpy as np
 from mrfsolve.kernels import Array, kernel, sized_for, step
 from mrfsolve.kernels.arithmetic import copy_into, random_bits, random_state, unsigned, wide
 from mrfsolve.model.factors import FactorGraph, entry_of, local_costs, node_part, slots_of
-from mrfsolve.model.indexing import frozen, reduce_rows, spans, starts_of
+from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
 from mrfsolve.model.tabulation import from_zero
 from mrfsolve.solvers.monitor import Monitor
 from mrfsolve.solvers.run import SLICE
@@ -117,21 +117,26 @@ def _first_penalty(monitor: Monitor) -> float:
 
 
 def _influences_of(graph: FactorGraph) -> Influences:
-    factor = graph.factor_of[graph.slots]
-    arity = np.diff(graph.scope_start)[factor]
-    own, other = np.repeat(graph.slots, arity), spans(graph.scope_start[factor], arity)
-    own, other = own[own != other], other[own != other]
-    node = graph.scope[other]
-    columns = [
-        graph.factor_of[own],
-        graph.stride[own],
-        node,
-        graph.stride[other],
-        graph.label_start[node],
-        graph.labels[node],
-    ]
-    start = starts_of(arity - 1)[graph.slot_start]
-    return Influences(start, np.stack(columns, axis=1), graph.weight[columns[FACTOR]])
+    start = starts_of(np.diff(graph.scope_start)[graph.factor_of[graph.slots]] - 1)[graph.slot_start]
+    influences = Influences(start, np.empty((start[-1], 6), np.int64), np.empty(start[-1]))
+    with sized_for(6 * start[-1]):
+        _list_influences(graph, influences)
+    return influences
+
+
+@kernel
+def _list_influences(graph: FactorGraph, influences: Influences) -> None:
+    rows, at = influences.rows, 0
+    for own in graph.slots:
+        factor = graph.factor_of[own]
+        for other in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+            if other != own:
+                node = graph.scope[other]
+                rows[at, FACTOR], influences.weight[at] = factor, graph.weight[factor]
+                rows[at, OWN_STRIDE], rows[at, OTHER_STRIDE] = graph.stride[own], graph.stride[other]
+                rows[at, OTHER_NODE] = node
+                rows[at, OTHER_FIRST], rows[at, OTHER_LABELS] = graph.label_start[node], graph.labels[node]
+                at += 1
 
 
 @kernel
