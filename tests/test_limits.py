@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import threading
 import zipfile
@@ -164,3 +165,11 @@ def test_twenty_first_runs_at_once_share_one_cache(tmp_path, needs_compiling):
     compiled = {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*.nbc")}
     assert finished(*needs_compiling[0], **settings).returncode == 0
     assert compiled and compiled == {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*.nbc")}
+
+
+def test_cached_kernels_load_without_the_compilers_registries(hard_model):
+    script = (
+        f"import sys, mrfsolve; print(mrfsolve.solve(mrfsolve.read({str(hard_model)!r}), 'icm').energy, *sys.modules)"
+    )
+    first, second = (subprocess.check_output([sys.executable, "-c", script], text=True).split() for _ in range(2))
+    assert first[0] == second[0] and "numba" in second and "numba.np.arraymath" not in second

@@ -28,6 +28,10 @@ def compile_kernel(function: Any) -> Any:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(twin)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
         dispatcher.enable_caching()
+    # Before each load, numba imports all that it would need to compile, scipy included. Kernels never allocate,
+    # so their cached code needs none of it, and a real compilation imports it anyway.
+    if sys.platform != "win32" and (load := getattr(dispatcher._cache, "_load_overload", None)):
+        dispatcher._cache.load_overload = load
     compile_signature = dispatcher.compile
 
     def compile_once(signature: Any) -> Any:

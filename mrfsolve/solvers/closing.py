@@ -47,7 +47,8 @@ def _is_done(monitor: Monitor) -> bool:
         return True
     found = intervals_of(monitor, monitor.model.node_count)
     monitor.finished_ends = found.lower, found.upper
-    return bool(found.closed.all())
+    monitor.are_ends_closed = bool(found.closed.all())
+    return monitor.are_ends_closed
 
 
 def _close(monitor: Monitor) -> None:

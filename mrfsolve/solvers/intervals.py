@@ -7,8 +7,9 @@ import numpy as np
 
 from mrfsolve.kernels import Array, kernel, sized_for
 from mrfsolve.model.factors import FactorGraph, local_costs, node_part
-from mrfsolve.model.indexing import reduce_rows, starts_of
-from mrfsolve.model.model import Model
+from mrfsolve.model.indexing import frozen, reduce_rows, starts_of
+from mrfsolve.model.lattice import Links
+from mrfsolve.model.terms import Terms, origin_of, row_step_of
 from mrfsolve.solvers.monitor import Monitor
 
 
@@ -26,6 +27,11 @@ def intervals_of(monitor: Monitor, nodes: int) -> Intervals:
     if monitor.bound == math.inf:
         count = int(model.labels[:nodes].sum())
         return Intervals(np.full(count, math.inf), np.full(count, math.inf), np.ones(count, bool))
+
+    if monitor.finished_ends and monitor.are_ends_closed:
+        count = int(model.labels[:nodes].sum())
+        lower, upper = (ends[:count].copy() for ends in monitor.finished_ends)
+        return Intervals(lower, upper, np.ones(count, bool))
 
     lower = bounds_by_label(monitor, nodes)
     np.maximum(lower, min(monitor.bound, monitor.energy), out=lower)
@@ -74,7 +80,9 @@ def changing_one_node(monitor: Monitor, labelling: Array, energy: float, nodes: 
     """For each label of the first nodes, the labelling's energy with that one node changed to it."""
     model, starts = monitor.model, starts_of(monitor.model.labels[:nodes])
     if model.lattice:
-        costs = _lattice_local_costs(model, labelling, nodes)
+        costs = model.unary[: starts[-1]].astype(np.float64)
+        with sized_for(len(costs) * len(model.lattice.offsets)):
+            _add_links(model.lattice.links, model.terms, frozen(labelling), costs.reshape(nodes, model.uniform_labels))
     else:
         costs = np.empty(starts[-1])
         with sized_for(len(costs) + model.flat.message_start[-1]):
@@ -93,15 +101,22 @@ def _all_local_costs(graph: FactorGraph, labelling: Array, nodes: int, costs: Ar
         local_costs(graph, node, labelling, node_part(graph, costs, node))
 
 
-def _lattice_local_costs(model: Model, labelling: Array, nodes: int) -> Array:
-    assert model.lattice
-    labels = model.uniform_labels
-    costs = model.unary[: nodes * labels].reshape(nodes, labels).astype(np.float64)
-    table = model.terms.table(0, (labels, labels))
-    for stride, backwards, weights in zip(*model.lattice.links, strict=True):
-        by_earlier = table.T if backwards else table
-        earlier = np.flatnonzero(weights[:nodes])
-        costs[earlier] += weights[earlier, None] * by_earlier.T[labelling[earlier + stride]]
-        earlier = earlier[earlier + stride < nodes]
-        costs[earlier + stride] += weights[earlier, None] * by_earlier[labelling[earlier]]
-    return costs.reshape(-1)
+@kernel
+def _add_links(links: Links, terms: Terms, labelling: Array, costs: Array) -> None:
+    """`costs` is (nodes, L), for the first nodes. Each gets its edges' costs to its neighbours' present labels."""
+    nodes, labels = costs.shape
+    origin, row_step = origin_of(terms, 0), row_step_of(terms, 0, labels)
+    for link in range(len(links.strides)):
+        earlier_step, later_step = (1, row_step) if links.backwards[link] else (row_step, 1)
+        for earlier in range(nodes):
+            weight, later = np.float64(links.weights[link, earlier]), earlier + links.strides[link]
+            if weight == 0:
+                continue
+            with_later, with_earlier = (
+                origin + later_step * labelling[later],
+                origin + earlier_step * labelling[earlier],
+            )
+            for label in range(labels):
+                costs[earlier, label] += weight * terms.values[with_later + earlier_step * label]
+            for label in range(labels if later < nodes else 0):
+                costs[later, label] += weight * terms.values[with_earlier + later_step * label]

@@ -38,6 +38,7 @@ class Monitor:
         self.lower_ends: list[Ends] = []
         self.upper_ends: list[Ends] = []
         self.finished_ends: tuple[Array, Array] | None = None  # lower and upper; nothing changes them
+        self.are_ends_closed = False  # those, so they need not be worked out again
         self.wants_min_marginals = run.options.min_marginals != "none" if min_marginals is None else min_marginals
         if self.wants_min_marginals:
             run.kept_for_min_marginals += self.lower_ends, self.upper_ends
