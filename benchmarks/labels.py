@@ -25,6 +25,10 @@ def arrays_of(name):
     return dict(np.load(CORPUS / "vision" / f"{name}.npz"))
 
 
+def repeats_for(name):
+    return 6 if name == "tsukuba" else 1
+
+
 def gco(arrays, move):
     height, width, labels = arrays["unary"].shape
     with GCO.grid((height, width), labels) as problem:
@@ -45,12 +49,12 @@ _gco_runs = {}
 def gco_run(name):
     if name not in _gco_runs:
         arrays, move = arrays_of(name), "swap" if name == "venus" else "expansion"
-        _gco_runs[name] = min(once(lambda: gco(arrays, move)) for _ in range(3 if name == "tsukuba" else 1))
+        _gco_runs[name] = min(once(lambda: gco(arrays, move)) for _ in range(repeats_for(name)))
     return _gco_runs[name]
 
 
 def seconds_until(name, solver, threads, is_reached):
-    """The best of two runs. Each is cut off by Ctrl-C's own path as soon as it gets there."""
+    """The best of its runs. Each is cut off by Ctrl-C's own path as soon as it gets there."""
     arrays = arrays_of(name)
 
     def watch(progress):
@@ -71,7 +75,7 @@ def seconds_until(name, solver, threads, is_reached):
             return True
         return False
 
-    ((taken, is_there),) = best_of(2 if name == "tsukuba" else 1, run)
+    ((taken, is_there),) = best_of(repeats_for(name), run)
     return taken if is_there else np.inf
 
 
